@@ -28,8 +28,9 @@ class Architecture:
     class_width: int | None = None  # by default it follows from the number of classes
 
     def is_variant_of(self, other: Architecture) -> bool:
-        """Whether the two differ at most in the open points."""
+        """Whether the two differ at most in their activation and in the open points."""
         usual: dict[str, Any] = {
+            "activation": "silu",
             "rep_activation": None,
             "linear_expand": False,
             "class_width": None,
@@ -53,6 +54,7 @@ PARTS: dict[str, dict[str, Any]] = {
     "ghost": {"stage": "ghost"},
     "esdc2f": {"self_attention": True},
     "hfic2f": {"strip_attention": True},
+    "relu": {"activation": "relu", "rep_activation": None},
 }
 
 

@@ -1,4 +1,4 @@
-"""Giving a trained network another list of classes."""
+"""Giving a trained network another list of classes, or ReLU for its SiLU."""
 
 from __future__ import annotations
 
@@ -6,10 +6,20 @@ import logging
 from collections.abc import Sequence
 from dataclasses import replace
 
+from edgefire.models.architecture import PARTS
 from edgefire.models.checkpoint import Checkpoint
 from edgefire.models.network import Network
 
 log = logging.getLogger(__name__)
+
+
+def with_relu(checkpoint: Checkpoint) -> Checkpoint:
+    """The same weights round the other activation: a start for training, and no more."""
+    trained = checkpoint.network
+    architecture = replace(trained.architecture, **PARTS["relu"])
+    network = Network(architecture, len(checkpoint.class_names))
+    network.load_state_dict(trained.state_dict())
+    return replace(checkpoint, network=network)
 
 
 def with_classes(checkpoint: Checkpoint, class_names: Sequence[str]) -> Network:

@@ -22,7 +22,7 @@ from edgefire.files import atomic_path
 from edgefire.measure import accuracy
 from edgefire.models.architecture import DEFAULT_ARCH, parse_architecture
 from edgefire.models.checkpoint import Checkpoint, load_checkpoint, save_checkpoint
-from edgefire.models.finetune import with_classes
+from edgefire.models.finetune import with_classes, with_relu
 from edgefire.models.inference import TorchNetwork
 from edgefire.models.network import Network
 from edgefire.progress import Track, silently
@@ -135,6 +135,8 @@ def _first_network(recipe: Recipe, start: Path | None, class_names: tuple[str, .
     checkpoint = load_checkpoint(start)
     if recipe.arch and not checkpoint.network.architecture.is_variant_of(architecture):
         raise InputError(f"{start} is not a {recipe.arch}. Leave out --arch to fine-tune it.")
+    if architecture.activation == "relu":
+        checkpoint = with_relu(checkpoint)
     return with_classes(checkpoint, class_names)
 
 
