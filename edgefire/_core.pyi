@@ -21,6 +21,9 @@ class Resampler:
     def run(
         self, pixels: NDArray[np.uint8], out: NDArray[np.float32], bt709: bool, full_range: bool, /
     ) -> None: ...
+    def run_bytes(
+        self, pixels: NDArray[np.uint8], out: NDArray[np.uint8], bt709: bool, full_range: bool, /
+    ) -> None: ...
 
 @final
 class Decoder:

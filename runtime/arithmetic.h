@@ -23,6 +23,9 @@ EF_INLINE float ef_max(float a, float b) { return a > b ? a : b; }
 EF_INLINE float ef_clamp(float x, float high) { return ef_min(ef_max(x, 0.0f), high); }
 EF_INLINE int ef_is_finite(float x) { return x - x == 0.0f; }
 
+/* 0..1 as the nearest of 256 levels. */
+EF_INLINE int ef_level(float x) { return (int)(x * 255.0f + 0.5f); }
+
 /* One axis of a resize from `source` pixels to `target` pixels. Positions are kept as exact
  * fractions, so that whole ratios have no taps of nearly zero weight. */
 typedef struct {

@@ -146,6 +146,26 @@ KERNEL void ef_yuv_to_rgb_avx2(const ef_yuv_matrix *matrix, float *const yuv[3],
     ef_yuv_to_rgb_scalar(matrix, yuv, x, end, rgb);
 }
 
+INLINE __m256i load_levels(const float *values) {
+    return _mm256_cvttps_epi32(add_scaled(_mm256_set1_ps(0.5f), _mm256_loadu_ps(values), 255.0f));
+}
+
+/* Each store runs four bytes past its four pixels, into the next two. */
+KERNEL void ef_pack_bytes_avx2(float *const rgb[3], int x, int end, uint8_t *out) {
+    const float *red = rgb[0], *green = rgb[1], *blue = rgb[2];
+    const __m256i close_gaps = _mm256_broadcastsi128_si256(
+        _mm_setr_epi8(0, 1, 2, 4, 5, 6, 8, 9, 10, 12, 13, 14, -1, -1, -1, -1));
+    for (; x + 8 + 2 <= end; x += 8) {
+        __m256i pixels = load_levels(red + x);
+        pixels = _mm256_or_si256(pixels, _mm256_slli_epi32(load_levels(green + x), 8));
+        pixels = _mm256_or_si256(pixels, _mm256_slli_epi32(load_levels(blue + x), 16));
+        pixels = _mm256_shuffle_epi8(pixels, close_gaps);
+        _mm_storeu_si128((__m128i *)(out + 3 * x), _mm256_castsi256_si128(pixels));
+        _mm_storeu_si128((__m128i *)(out + 3 * x + 12), _mm256_extracti128_si256(pixels, 1));
+    }
+    ef_pack_bytes_scalar(rgb, x, end, out);
+}
+
 KERNEL bool ef_pick_avx2(const ef_score_map *map, float threshold, int anchor, int end,
                          ef_picks *picks) {
     const __m256 floor = _mm256_set1_ps(threshold);
@@ -231,6 +251,7 @@ const ef_kernels ef_kernels_avx2 = {
     .blend_columns = ef_blend_columns_avx2,
     .blend_fixed = ef_blend_fixed_avx2,
     .yuv_to_rgb = ef_yuv_to_rgb_avx2,
+    .pack_bytes = ef_pack_bytes_avx2,
     .pick = ef_pick_avx2,
     .bin_means = ef_bin_means_avx2,
     .is_suppressed = ef_is_suppressed_avx2,

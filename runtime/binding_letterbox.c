@@ -50,8 +50,7 @@ static void resampler_dealloc(PyObject *object) {
     Py_TYPE(object)->tp_free(object);
 }
 
-static PyObject *resampler_run(PyObject *object, PyObject *arguments) {
-    Resampler *self = (Resampler *)object;
+static PyObject *run(Resampler *self, PyObject *arguments, bool bytes) {
     PyObject *pixels_array, *out_array, *result = NULL;
     int bt709, full_range;
     if (!PyArg_ParseTuple(arguments, "OOpp", &pixels_array, &out_array, &bt709, &full_range))
@@ -63,14 +62,20 @@ static PyObject *resampler_run(PyObject *object, PyObject *arguments) {
                                        EF_READ_ROWS,
                                        depth == 1 ? 2 : 3,
                                        {ef_frame_rows(g), g->frame_width, depth}};
-    const ef_array_spec out_spec = {
-        "out", EF_FLOAT32, EF_WRITE, 4, {1, 3, g->input_height, g->input_width}};
+    const int height = g->input_height, width = g->input_width;
+    const ef_array_spec out_spec =
+        bytes ? (ef_array_spec){"out", EF_UINT8, EF_WRITE, 4, {1, height, width, 3}}
+              : (ef_array_spec){"out", EF_FLOAT32, EF_WRITE, 4, {1, 3, height, width}};
     Py_buffer pixels = {0}, out = {0};
     if (ef_borrow(pixels_array, pixels_spec, &pixels) && ef_borrow(out_array, out_spec, &out) &&
         ef_check_idle(self->busy)) {
         const ef_yuv_matrix matrix = ef_make_yuv_matrix(bt709, full_range);
-        EF_WITHOUT_GIL(self, ef_letterbox_run(self->letterbox, pixels.buf, pixels.strides[0],
-                                              &matrix, out.buf));
+        if (bytes)
+            EF_WITHOUT_GIL(self, ef_letterbox_run_bytes(self->letterbox, pixels.buf,
+                                                        pixels.strides[0], &matrix, out.buf));
+        else
+            EF_WITHOUT_GIL(self, ef_letterbox_run(self->letterbox, pixels.buf, pixels.strides[0],
+                                                  &matrix, out.buf));
         result = Py_NewRef(Py_None);
     }
     PyBuffer_Release(&pixels);
@@ -78,8 +83,17 @@ static PyObject *resampler_run(PyObject *object, PyObject *arguments) {
     return result;
 }
 
+static PyObject *resampler_run(PyObject *object, PyObject *arguments) {
+    return run((Resampler *)object, arguments, false);
+}
+
+static PyObject *resampler_run_bytes(PyObject *object, PyObject *arguments) {
+    return run((Resampler *)object, arguments, true);
+}
+
 static PyMethodDef methods[] = {
     {"run", resampler_run, METH_VARARGS, "run(pixels, out, bt709, full_range)"},
+    {"run_bytes", resampler_run_bytes, METH_VARARGS, "The same, into (1, H, W, 3) bytes."},
     {0},
 };
 

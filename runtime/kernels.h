@@ -78,6 +78,9 @@ typedef void ef_blend_fixed(const float *upper, const float *lower, int lower_we
 typedef void ef_yuv_to_rgb(const ef_yuv_matrix *matrix, float *const yuv[3], int begin, int end,
                            float *const rgb[3]);
 
+/* ef_level of a row, with each pixel's three bytes side by side. */
+typedef void ef_pack_bytes(float *const rgb[3], int begin, int end, uint8_t *out);
+
 /* Appends the anchors whose best score is above `threshold`; of equal classes the first wins.
  * Returns false if any score is not finite. */
 typedef bool ef_pick(const ef_score_map *map, float threshold, int begin, int end, ef_picks *picks);
@@ -96,6 +99,7 @@ typedef struct {
     ef_blend_columns *blend_columns;
     ef_blend_fixed *blend_fixed;
     ef_yuv_to_rgb *yuv_to_rgb;
+    ef_pack_bytes *pack_bytes;
     ef_pick *pick;
     ef_bin_means *bin_means;
     ef_is_suppressed *is_suppressed;
@@ -105,6 +109,7 @@ ef_blend_rows ef_blend_rows_scalar;
 ef_blend_columns ef_blend_columns_scalar;
 ef_blend_fixed ef_blend_fixed_scalar;
 ef_yuv_to_rgb ef_yuv_to_rgb_scalar;
+ef_pack_bytes ef_pack_bytes_scalar;
 ef_pick ef_pick_scalar;
 ef_is_suppressed ef_is_suppressed_scalar;
 

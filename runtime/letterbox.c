@@ -10,6 +10,7 @@
 #include <string.h>
 
 #define CACHE_LINE 64
+#define LINES 3 /* two for resizing, and one that is packed into bytes */
 
 /* Pixel x of a channel is the byte at (x >> shift) * step + offset. */
 typedef struct {
@@ -55,9 +56,9 @@ struct ef_letterbox {
     int plane_count, row_bytes;
     bool fixed_point;
     ef_axis down;
-    float *row;         /* row_bytes floats, then zeros as far as any chunk reaches */
-    float *lines[2][3]; /* channels of the content's width, on their way to the output */
-    int line_rows[2];   /* in fixed point, the source row that each line holds */
+    float *row;             /* row_bytes floats, then zeros as far as any chunk reaches */
+    float *lines[LINES][3]; /* channels of the content's width, on their way to the output */
+    int line_rows[2];       /* in fixed point, the source row that each line holds */
 };
 
 const char *ef_format_name(ef_format format) { return formats[format].name; }
@@ -164,7 +165,7 @@ static bool build_tables(ef_letterbox *self) {
     self->down = down;
     self->fixed_point = !formats[g->format].yuv && !ef_axis_averages(down) &&
                         !ef_axis_averages(across) && !(only_samples(down) && only_samples(across));
-    for (int i = 0; i < 6; i++)
+    for (int i = 0; i < 3 * LINES; i++)
         if (!(self->lines[i / 3][i % 3] = aligned_zeros((size_t)g->width))) return false;
     size_t padding = 0;
     for (int i = 0; i < self->plane_count; i++) {
@@ -198,20 +199,20 @@ void ef_letterbox_free(ef_letterbox *self) {
         free(self->planes[i].columns.starts);
         free(self->planes[i].columns.weights);
     }
-    for (int i = 0; i < 6; i++) free(self->lines[i / 3][i % 3]);
+    for (int i = 0; i < 3 * LINES; i++) free(self->lines[i / 3][i % 3]);
     free(self->row);
     free(self);
 }
 
-/* Pads all that lies before the first row of content, between its rows, and after the last. */
-static void pad_channel(const ef_geometry *g, float *channel) {
-    size_t at = 0;
-    for (int y = 0; y <= g->height; y++) {
-        size_t end = y < g->height ? (size_t)(g->top + y) * g->input_width + g->left
-                                   : (size_t)g->input_height * g->input_width;
-        for (; at < end; at++) channel[at] = EF_PADDING;
-        at += g->width;
-    }
+typedef struct {
+    size_t begin, end;
+} range;
+
+/* The input's pixels between rows y - 1 and y of content. Past the last row, all the rest. */
+static range padding_before(const ef_geometry *g, int y) {
+    const size_t start = (size_t)(g->top + y) * g->input_width + g->left;
+    return (range){y > 0 ? start - g->input_width + g->width : 0,
+                   y < g->height ? start : (size_t)g->input_height * g->input_width};
 }
 
 typedef struct {
@@ -265,27 +266,46 @@ static void resize_row_yuv(ef_letterbox *self, source frame, int y, const ef_yuv
     self->kernels->yuv_to_rgb(matrix, yuv, 0, self->geometry.width, rgb);
 }
 
+/* Rows of content must be made in order, from the first. */
+static void make_row(ef_letterbox *self, source frame, int y, const ef_yuv_matrix *matrix,
+                     float *const rgb[3]) {
+    const ef_geometry *g = &self->geometry;
+    const bool blue_first = formats[g->format].blue_first;
+    float *const channels[3] = {rgb[blue_first ? 2 : 0], rgb[1], rgb[blue_first ? 0 : 2]};
+    if (y == 0) self->line_rows[0] = self->line_rows[1] = -1;
+    if (formats[g->format].yuv)
+        resize_row_yuv(self, frame, y, matrix, channels);
+    else if (self->fixed_point)
+        resize_row_fixed(self, frame, y, channels);
+    else
+        resize_row(self, &self->planes[0], frame, y, channels);
+    if (g->format == EF_GREY)
+        for (int i = 1; i < 3; i++) memcpy(rgb[i], rgb[0], g->width * sizeof(float));
+}
+
 void ef_letterbox_run(ef_letterbox *self, const uint8_t *pixels, ptrdiff_t stride_bytes,
                       const ef_yuv_matrix *matrix, float *out) {
     const ef_geometry *g = &self->geometry;
-    const source frame = {pixels, stride_bytes};
     const size_t channel_size = (size_t)g->input_height * g->input_width;
-    const bool blue_first = formats[g->format].blue_first;
-    self->line_rows[0] = self->line_rows[1] = -1;
-    for (int channel = 0; channel < 3; channel++) pad_channel(g, out + channel * channel_size);
-    for (int y = 0; y < g->height; y++) {
-        float *red = out + (size_t)(g->top + y) * g->input_width + g->left;
-        float *green = red + channel_size, *blue = green + channel_size;
-        float *const channels[3] = {blue_first ? blue : red, green, blue_first ? red : blue};
-        if (formats[g->format].yuv)
-            resize_row_yuv(self, frame, y, matrix, channels);
-        else if (self->fixed_point)
-            resize_row_fixed(self, frame, y, channels);
-        else
-            resize_row(self, &self->planes[0], frame, y, channels);
-        if (g->format == EF_GREY) {
-            memcpy(green, red, g->width * sizeof(float));
-            memcpy(blue, red, g->width * sizeof(float));
-        }
+    for (int y = 0; y <= g->height; y++) {
+        const range gap = padding_before(g, y);
+        float *const planes[3] = {out, out + channel_size, out + 2 * channel_size};
+        for (int i = 0; i < 3; i++)
+            for (size_t at = gap.begin; at < gap.end; at++) planes[i][at] = EF_PADDING;
+        if (y == g->height) break;
+        make_row(self, (source){pixels, stride_bytes}, y, matrix,
+                 (float *[3]){planes[0] + gap.end, planes[1] + gap.end, planes[2] + gap.end});
+    }
+}
+
+void ef_letterbox_run_bytes(ef_letterbox *self, const uint8_t *pixels, ptrdiff_t stride_bytes,
+                            const ef_yuv_matrix *matrix, uint8_t *out) {
+    const ef_geometry *g = &self->geometry;
+    for (int y = 0; y <= g->height; y++) {
+        const range gap = padding_before(g, y);
+        memset(out + 3 * gap.begin, ef_level(EF_PADDING), 3 * (gap.end - gap.begin));
+        if (y == g->height) break;
+        make_row(self, (source){pixels, stride_bytes}, y, matrix, self->lines[2]);
+        self->kernels->pack_bytes(self->lines[2], 0, g->width, out + 3 * gap.end);
     }
 }

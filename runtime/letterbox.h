@@ -34,4 +34,8 @@ void ef_letterbox_free(ef_letterbox *letterbox);
 void ef_letterbox_run(ef_letterbox *letterbox, const uint8_t *pixels, ptrdiff_t stride_bytes,
                       const ef_yuv_matrix *matrix, float *out);
 
+/* The same picture as out[input_height][input_width][3] in 0..255, for an integer network. */
+void ef_letterbox_run_bytes(ef_letterbox *letterbox, const uint8_t *pixels, ptrdiff_t stride_bytes,
+                            const ef_yuv_matrix *matrix, uint8_t *out);
+
 #endif

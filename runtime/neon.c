@@ -115,6 +115,21 @@ static void ef_yuv_to_rgb_neon(const ef_yuv_matrix *matrix, float *const yuv[3],
     ef_yuv_to_rgb_scalar(matrix, yuv, x, end, rgb);
 }
 
+INLINE uint16x4_t load_levels(const float *values) {
+    return vmovn_u32(vcvtq_u32_f32(vfmaq_n_f32(vdupq_n_f32(0.5f), vld1q_f32(values), 255.0f)));
+}
+
+static void ef_pack_bytes_neon(float *const rgb[3], int x, int end, uint8_t *out) {
+    for (; x + 8 <= end; x += 8) {
+        uint8x8x3_t pixels;
+        for (int i = 0; i < 3; i++)
+            pixels.val[i] =
+                vmovn_u16(vcombine_u16(load_levels(rgb[i] + x), load_levels(rgb[i] + x + 4)));
+        vst3_u8(out + 3 * x, pixels);
+    }
+    ef_pack_bytes_scalar(rgb, x, end, out);
+}
+
 static bool ef_pick_neon(const ef_score_map *map, float threshold, int anchor, int end,
                          ef_picks *picks) {
     const float32x4_t floor = vdupq_n_f32(threshold);
@@ -195,6 +210,7 @@ const ef_kernels ef_kernels_neon = {
     .blend_columns = ef_blend_columns_neon,
     .blend_fixed = ef_blend_fixed_neon,
     .yuv_to_rgb = ef_yuv_to_rgb_neon,
+    .pack_bytes = ef_pack_bytes_neon,
     .pick = ef_pick_neon,
     .bin_means = ef_bin_means_neon,
     .is_suppressed = ef_is_suppressed_neon,

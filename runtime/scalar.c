@@ -56,6 +56,11 @@ void ef_yuv_to_rgb_scalar(const ef_yuv_matrix *matrix, float *const yuv[3], int 
     }
 }
 
+void ef_pack_bytes_scalar(float *const rgb[3], int begin, int end, uint8_t *out) {
+    for (int x = begin; x < end; x++)
+        for (int i = 0; i < 3; i++) out[3 * x + i] = (uint8_t)ef_level(rgb[i][x]);
+}
+
 bool ef_pick_scalar(const ef_score_map *map, float threshold, int begin, int end, ef_picks *picks) {
     for (int anchor = begin; anchor < end; anchor++) {
         float best = threshold;
@@ -92,6 +97,7 @@ const ef_kernels ef_kernels_scalar = {
     .blend_columns = ef_blend_columns_scalar,
     .blend_fixed = ef_blend_fixed_scalar,
     .yuv_to_rgb = ef_yuv_to_rgb_scalar,
+    .pack_bytes = ef_pack_bytes_scalar,
     .pick = ef_pick_scalar,
     .bin_means = ef_bin_means_scalar,
     .is_suppressed = ef_is_suppressed_scalar,

@@ -79,13 +79,12 @@ class Frame:
             return np.asarray(cv2.cvtColor(self.pixels, _TO_BGR[self.format]), np.uint8)
         # OpenCV's conversions of NV12 and YUYV know only limited-range BT.601.
         size_hw = (self.height, self.width)
-        rgb = np.empty((1, 3, *size_hw), np.float32)
+        rgb = np.empty((1, *size_hw, 3), np.uint8)
         converter = _core.Resampler(
             self.format, size_hw, size_hw, (0, 0, self.width, self.height), area=False
         )
-        converter.run(self.pixels, rgb, self.matrix == "bt709", self.full_range)
-        planes = [cv2.convertScaleAbs(plane, alpha=255) for plane in rgb[0, ::-1]]
-        return np.asarray(cv2.merge(planes), np.uint8)
+        converter.run_bytes(self.pixels, rgb, self.matrix == "bt709", self.full_range)
+        return Frame(rgb[0], "rgb").to_bgr()
 
 
 def as_frame(picture: Frame | NDArray[Any]) -> Frame:

@@ -1,7 +1,7 @@
 """Fit a frame into the network's input, keeping its proportions."""
 
 from dataclasses import dataclass
-from typing import Literal, get_args
+from typing import Any, Literal, get_args
 
 import numpy as np
 from numpy.typing import NDArray
@@ -70,13 +70,15 @@ class Letterbox:
         self._instruction_set = instruction_set
         self._plan: _Plan | None = None
 
-    def __call__(self, frame: Frame, out: NDArray[np.float32]) -> Placement:
-        """Overwrite all of `out`, the caller's contiguous (1, 3, H, W) array, with RGB in 0..1."""
+    def __call__(self, frame: Frame, out: NDArray[Any]) -> Placement:
+        """Overwrite the caller's `out` with RGB: (1, 3, H, W) in 0..1, or (1, H, W, 3) bytes."""
         frame_hw = (frame.height, frame.width)
         plan = self._plan
         if plan is None or plan.format != frame.format or plan.placement.frame_hw != frame_hw:
             plan = self._plan = self._make_plan(frame.format, frame_hw)
-        plan.resampler.run(frame.pixels, out, frame.matrix == "bt709", frame.full_range)
+        is_bytes = isinstance(out, np.ndarray) and out.dtype == np.uint8
+        run = plan.resampler.run_bytes if is_bytes else plan.resampler.run
+        run(frame.pixels, out, frame.matrix == "bt709", frame.full_range)
         return plan.placement
 
     def _make_plan(self, pixel_format: PixelFormat, frame_hw: tuple[int, int]) -> "_Plan":

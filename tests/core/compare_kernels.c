@@ -54,13 +54,18 @@ static void compare_letterbox(const ef_kernels *const kernels[2]) {
     uint8_t *pixels = malloc(bytes);
     for (int i = 0; i < bytes; i++) pixels[i] = (uint8_t)below(256);
     float *out[2];
+    uint8_t *packed = malloc(count);
     for (int k = 0; k < 2; k++) {
         out[k] = random_floats(count, NAN, 0, 1);
         ef_letterbox *letterbox = ef_letterbox_new(&g, kernels[k]);
         ef_letterbox_run(letterbox, pixels, stride, &matrix, out[k]);
+        ef_letterbox_run_bytes(letterbox, pixels, stride, &matrix, packed);
+        for (int i = 0; i < count; i++)
+            REQUIRE(fabsf(packed[i] - 255 * out[k][i % 3 * (count / 3) + i / 3]) < 0.501f);
         ef_letterbox_free(letterbox);
     }
     for (int i = 0; i < count; i++) REQUIRE(fabsf(out[0][i] - out[1][i]) < 1e-5f);
+    free(packed);
     free(pixels);
     free(out[0]);
     free(out[1]);

@@ -2,7 +2,6 @@
 
 import os
 import platform
-import shutil
 import subprocess
 import sys
 import sysconfig
@@ -11,6 +10,7 @@ from pathlib import Path
 import pytest
 
 from edgefire import _core
+from tests.tools import missing, need
 
 HERE = Path(__file__).parent
 ROOT = HERE.parents[1]
@@ -37,14 +37,6 @@ sys.exit(pytest.main(["-q", "-s", "--assert=plain", "-p", "no:cacheprovider", *s
 """
 
 
-def missing(what):
-    (pytest.fail if os.environ.get("CI") else pytest.skip)(f"needs {what}")
-
-
-def tool(name):
-    return shutil.which(name) or missing(name)
-
-
 def run(*command, **environment):
     result = subprocess.run(
         command, cwd=ROOT, env=os.environ | environment, capture_output=True, text=True, timeout=300
@@ -55,41 +47,41 @@ def run(*command, **environment):
 
 @pytest.fixture
 def asan_library():
-    path = run(tool("gcc"), "-print-file-name=libasan.so")
+    path = run(need("gcc"), "-print-file-name=libasan.so")
     return path if Path(path).is_file() else missing("gcc's libasan")
 
 
 @pytest.mark.parametrize("compiler", ["gcc", "clang"])
 def test_sources_compile_without_warnings(compiler, tmp_path):
-    run(tool(compiler), *FLAGS, "-O2", *MODULE, "-o", tmp_path / "core.so")
+    run(need(compiler), *FLAGS, "-O2", *MODULE, "-o", tmp_path / "core.so")
 
 
 def test_shared_arithmetic_is_cpp_that_needs_no_headers():
     options = ["-x", "c++", "-nostdinc", "-fsyntax-only", "-Wno-unused-function"]
-    run(tool("clang"), *WARNINGS, *options, RUNTIME / "arithmetic.h")
+    run(need("clang"), *WARNINGS, *options, RUNTIME / "arithmetic.h")
 
 
 @pytest.mark.parametrize(
     "compiler", [["aarch64-linux-gnu-gcc"], ["clang", "--target=aarch64-linux-gnu"]], ids=" ".join
 )
 def test_neon_equals_scalar(compiler, tmp_path):
-    tool("aarch64-linux-gnu-gcc")  # clang links with its libraries
-    emulator = [] if platform.machine() == "aarch64" else [tool("qemu-aarch64")]
+    need("aarch64-linux-gnu-gcc")  # clang links with its libraries
+    emulator = [] if platform.machine() == "aarch64" else [need("qemu-aarch64")]
     program = tmp_path / "compare"
-    run(tool(compiler[0]), *compiler[1:], *FLAGS, "-O3", "-static", *DRIVER, "-lm", "-o", program)
+    run(need(compiler[0]), *compiler[1:], *FLAGS, "-O3", "-static", *DRIVER, "-lm", "-o", program)
     assert run(*emulator, program) == "neon equals scalar"
 
 
 @pytest.mark.usefixtures("asan_library")
 def test_core_is_clean_under_sanitizers(tmp_path):
     program = tmp_path / "compare"
-    run(tool("gcc"), *FLAGS, *SANITIZERS, *DRIVER, "-lm", "-o", program)
+    run(need("gcc"), *FLAGS, *SANITIZERS, *DRIVER, "-lm", "-o", program)
     assert run(program) == f"{_core.instruction_sets()[0]} equals scalar"
 
 
 def test_binding_is_clean_under_sanitizers(asan_library, tmp_path):
     module = tmp_path / "core.so"
-    run(tool("gcc"), *FLAGS, *SANITIZERS, *MODULE, "-lm", "-o", module)
+    run(need("gcc"), *FLAGS, *SANITIZERS, *MODULE, "-lm", "-o", module)
     tests = [HERE, f"--ignore={__file__}", "-k", "not large_frames"]
     # CPython leaves memory behind at exit; the driver above is what looks for leaks.
     settings = {"LD_PRELOAD": asan_library, "ASAN_OPTIONS": "detect_leaks=0"}
