@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import atexit
+import gc
 import os
 import sys
 
@@ -27,6 +29,7 @@ _EXTRA_OF_MODULE = {
     **dict.fromkeys(("torch", "safetensors", "onnxscript", "matplotlib"), "train"),
     **dict.fromkeys(("tensorrt", "cuda", "pynvml"), "gpu"),
     **dict.fromkeys(("pymavlink", "paho"), "links"),
+    "openvino": "openvino",
     "rasterio": "terrain",
 }
 
@@ -55,6 +58,9 @@ def main() -> None:
     # We name what failed ourselves. These libraries' own lines can hold a stream's password.
     os.environ.setdefault("OPENCV_LOG_LEVEL", "SILENT")
     os.environ.setdefault("OPENCV_FFMPEG_LOGLEVEL", "-8")
+    # Nearly every object comes from an import and stays. Sweeping them is a fifth of a short run.
+    gc.set_threshold(50_000)
+    atexit.register(gc.freeze)
     console.show_log()
     try:
         app(prog_name="edgefire")

@@ -30,6 +30,7 @@ class DeviceName(str, Enum):
     auto = "auto"
     cpu = "cpu"
     cuda = "cuda"
+    openvino = "openvino"
 
 
 Model = Annotated[

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Option
 
 from edgefire.cli import arguments, console
+from edgefire.cli.arguments import number
 from edgefire.cli.console import figure
 from edgefire.errors import InputError
 from edgefire.runtime.defaults import DEFAULT_CONF
@@ -35,11 +36,11 @@ def evaluate(
     split: arguments.SplitName = "val",
     names: Names = None,
     conf: Annotated[
-        float, Option(min=0.001, max=1, help="The threshold for all but the APs.")
+        float, number("SCORE", "The threshold for all but the APs.", 0.001, 1)
     ] = DEFAULT_CONF,
     false_alarms: Annotated[
         float,
-        Option(min=0, max=1, help="Suggest a threshold that flags this share of empty pictures."),
+        number("SHARE", "Suggest a threshold that flags this share of empty pictures.", 0, 1),
     ] = 0.01,
     imgsz: arguments.Size = None,
     device: arguments.Device = arguments.DeviceName.auto,

@@ -25,7 +25,7 @@ def export(
         int, Option(min=MIN_FRAMES, help="How many frames INT8 is calibrated on.")
     ] = Int8Settings.frames,
     max_loss: Annotated[
-        float, Option(min=0, max=100, help="The points of mAP50-95 that INT8 may lose.")
+        float, arguments.number("POINTS", "The mAP50-95 that INT8 may lose.", 0, 100)
     ] = Int8Settings.max_loss_points,
     imgsz: Annotated[
         str | None, Option(metavar="N|HxW", help="Fix the input's size; N is a square.")

@@ -104,6 +104,8 @@ def run(
 
     In flight: edgefire run --camera --mavlink /dev/ttyTHS1,921600 --hfov 70 --mount -45
     """
+    # NumPy's and OpenCV's BLAS threads would spin at start-up, and a run has no work for them.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     from edgefire.cli import flying
     from edgefire.flight.locate.pose import Rig
     from edgefire.flight.plan import Plan

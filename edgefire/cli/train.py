@@ -3,14 +3,22 @@
 from __future__ import annotations
 
 import os
+from enum import Enum
 from pathlib import Path
 from typing import Annotated
 
 from typer import Option
 
 from edgefire.cli import arguments, console
+from edgefire.cli.arguments import number
 from edgefire.cli.evaluate import Names, parse_names
 from edgefire.training.settings import Machine, Recipe
+
+
+class TrainingDevice(str, Enum):
+    auto = "auto"
+    cpu = "cpu"
+    cuda = "cuda"
 
 
 def train(
@@ -21,7 +29,7 @@ def train(
     names: Names = None,
     arch: Annotated[
         str | None,
-        Option(metavar="NAME", help="frw (the default), luffd, yolov8n, or parts: yolov8n+repfpn."),
+        Option(metavar="NAME", help="frw (the default), luffd, yolov8n, or parts: frw+relu."),
     ] = None,
     out: Annotated[Path, Option(metavar="DIR", help="The run's folder.")] = Path("runs/train"),
     epochs: Annotated[int, Option(min=1)] = Recipe.epochs,
@@ -31,27 +39,25 @@ def train(
     imgsz: Annotated[int, Option(help="The long side that the model runs at.")] = Recipe.imgsz,
     crop: Annotated[int, Option(help="The side of the crops that it first sees.")] = Recipe.crop,
     full_size_share: Annotated[
-        float, Option(min=0, max=1, help="The share of pictures seen at --imgsz among the crops.")
+        float, number("P", "The share of pictures seen at --imgsz among the crops.", 0, 1)
     ] = Recipe.full_size_share,
     finish_share: Annotated[
-        float, Option(min=0, max=1, help="The share of epochs, at the end, wholly at --imgsz.")
+        float, number("P", "The share of epochs, at the end, wholly at --imgsz.", 0, 1)
     ] = Recipe.finish_share,
     box_loss: Annotated[str, Option(help="wiou or ciou.")] = Recipe.box_loss,
     optimizer: Annotated[str, Option(help="adamw or muon.")] = Recipe.optimizer,
-    learning_rate: Annotated[float, Option(min=0)] = Recipe.learning_rate,
-    weight_decay: Annotated[float, Option(min=0)] = Recipe.weight_decay,
-    mosaic: Annotated[float, Option(min=0, max=1, help="A probability.")] = Recipe.mosaic,
-    mixup: Annotated[float, Option(min=0, max=1, help="A probability.")] = Recipe.mixup,
-    copy_paste: Annotated[float, Option(min=0, max=1, help="A probability.")] = Recipe.copy_paste,
-    decoys: Annotated[
-        float, Option(min=0, max=1, help="The chance of painted red roofs.")
-    ] = Recipe.decoys,
+    learning_rate: Annotated[float, number("N", "At its peak.")] = Recipe.learning_rate,
+    weight_decay: Annotated[float, number("N", "Of the kernels.")] = Recipe.weight_decay,
+    mosaic: Annotated[float, number("P", "A probability.", 0, 1)] = Recipe.mosaic,
+    mixup: Annotated[float, number("P", "A probability.", 0, 1)] = Recipe.mixup,
+    copy_paste: Annotated[float, number("P", "A probability.", 0, 1)] = Recipe.copy_paste,
+    decoys: Annotated[float, number("P", "The chance of painted red roofs.", 0, 1)] = Recipe.decoys,
     empty_weight: Annotated[
-        float, Option(min=0, help="How much more a false alarm costs in an empty picture.")
+        float, number("N", "How much more a false alarm costs in an empty picture.")
     ] = Recipe.empty_weight,
     rendered: Annotated[int, Option(min=0, help="Synthetic pictures to add.")] = Recipe.rendered,
     seed: Annotated[int, Option(min=0)] = Recipe.seed,
-    device: arguments.Device = arguments.DeviceName.auto,
+    device: Annotated[TrainingDevice, Option(help="Where to train.")] = TrainingDevice.auto,
     threads: Annotated[int | None, Option(min=1, help="CPU threads for PyTorch.")] = None,
     workers: Annotated[int | None, Option(min=0, help="Processes that prepare pictures.")] = None,
 ) -> None:

@@ -23,7 +23,7 @@ def verify(
     data: arguments.Footage = None,
     split: arguments.SplitName = "val",
     conf: Annotated[
-        float, typer.Option(min=0.002, max=1, help="The threshold that you fly with.")
+        float, arguments.number("SCORE", "The threshold that you fly with.", 0.002, 1)
     ] = DEFAULT_CONF,
     imgsz: arguments.Size = None,
     device: arguments.Device = arguments.DeviceName.auto,

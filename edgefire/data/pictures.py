@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import io
-import os
 import threading
 import warnings
 from collections import deque
@@ -17,6 +16,7 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
+from edgefire.cores import usable_cores
 from edgefire.errors import InputError
 from edgefire.files import read_limited
 from edgefire.runtime.frame import as_frame
@@ -25,7 +25,7 @@ PICTURE_SUFFIXES = frozenset({".bmp", ".jpeg", ".jpg", ".png", ".tif", ".tiff", 
 MAX_PICTURE_BYTES = 1 << 30
 _FORMATS = ("JPEG", "PNG", "BMP", "GIF", "PPM", "TIFF", "WEBP")
 _WARNINGS_LOCK = threading.Lock()  # catch_warnings is not thread-safe
-_READ_AHEAD = min(4, os.cpu_count() or 1)
+_READ_AHEAD = min(4, usable_cores())
 _JPEG_START, _JPEG_END = b"\xff\xd8", b"\xff\xd9"
 
 

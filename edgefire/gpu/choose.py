@@ -27,7 +27,7 @@ from edgefire.gpu.trt import TensorRt, find_tensorrt
 from edgefire.runtime.defaults import DEFAULT_CONF, DEFAULT_IOU
 from edgefire.runtime.letterbox import fit_input, place
 from edgefire.runtime.model import Model, file_sha256
-from edgefire.runtime.options import InputSize, Options
+from edgefire.runtime.options import InputSize, Options, check_fits
 
 _log = logging.getLogger(__name__)
 
@@ -55,12 +55,7 @@ def engine_pipeline(
 def open_engine(path: Path, conf: float, iou: float, imgsz: InputSize | None) -> Choice:
     """An engine that was built without verification is verified now, once."""
     file = read_engine(path)
-    height, width = file.input_hw
-    if imgsz not in (None, file.input_hw, max(file.input_hw)):
-        raise InputError(
-            f"{path} takes only {height}x{width}. "
-            "Leave out the input size, or build the engine at the one that you want."
-        )
+    check_fits(path, file.input_hw, imgsz)
     trt = find_tensorrt()
     if file.manifest and file.manifest.largest_gap is None:
         from edgefire.gpu.verify import verify_engine

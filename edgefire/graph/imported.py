@@ -8,7 +8,6 @@ from onnx import helper
 
 from edgefire.graph.editor import Editor, float_value
 
-_DFL_BINS = 16
 _CORNERS_TO_CENTRE = [[0.5, 0, 0.5, 0], [0, 0.5, 0, 0.5], [-1, 0, 1, 0], [0, -1, 0, 1]]
 
 
@@ -43,7 +42,7 @@ def without_top_k(model: onnx.ModelProto, classes: int) -> onnx.ModelProto | Non
     return editor.finish(outputs=[rows])
 
 
-def head_maps(model: onnx.ModelProto) -> onnx.ModelProto | None:
+def head_maps(model: onnx.ModelProto, dfl_bins: int) -> onnx.ModelProto | None:
     """A YOLOv8 or YOLO11 graph without its decoding: three class maps, then three box maps."""
     editor = Editor(model)
     joined = editor.producer(model.graph.output[0].name, "Concat")
@@ -53,7 +52,7 @@ def head_maps(model: onnx.ModelProto) -> onnx.ModelProto | None:
     near_corner = _follow(editor, joined.input[0], *centres)
     dfl = near_corner and _follow(editor, near_corner.input[1], "Slice", "Reshape", "Conv")
     bins = editor.constant(dfl.input[1]) if dfl else None
-    if not dfl or bins is None or not np.array_equal(bins.ravel(), np.arange(_DFL_BINS)):
+    if not dfl or bins is None or not np.array_equal(bins.ravel(), np.arange(dfl_bins)):
         return None
     concats = (
         _follow(editor, joined.input[1], "Sigmoid", "Concat"),

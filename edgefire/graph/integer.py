@@ -1,8 +1,7 @@
-"""A quantization plan as ONNX Runtime's integer operators, for the CPU.
+"""A quantization plan as ONNX Runtime's integer operators.
 
-A GPU fuses a convolution with its SiLU and rounds once, to signed bytes. ONNX Runtime has no such
-kernel: it rounds before the SiLU too. Unsigned bytes over just the values that can occur win that
-precision back, since a SiLU's output is hardly ever negative.
+It has no kernel for a convolution with its SiLU, so it rounds before the SiLU too. It keeps bytes
+with the channels last, and cancels the transposes that are written here against its own.
 """
 
 from __future__ import annotations
@@ -15,35 +14,19 @@ import onnx
 from numpy.typing import NDArray
 
 from edgefire.graph.editor import Editor, attributes
-from edgefire.graph.qdq import (
-    MOVERS,
-    Plan,
-    moved_inputs,
-    quantizable_layers,
-    scale_groups,
-    shared_ranges,
+from edgefire.graph.qdq import moved_inputs
+from edgefire.graph.unsigned import (
+    SILU_MINIMUM,
+    TO_CHANNELS_FIRST,
+    TO_CHANNELS_LAST,
+    Bytes,
+    Lowering,
+    grid,
 )
+from edgefire.graph.widen import widen
 
-_SILU_MINIMUM = -0.2785
 _CONTRIB = "com.microsoft"
-
-# A tensor of bytes, as integer operators take it: its name, its scale and its zero point.
-Bytes = tuple[str, NDArray[np.float32], NDArray[np.uint8]]
-
-
-def lower(model: onnx.ModelProto, plan: Plan, weight_max: int) -> onnx.ModelProto:
-    """Rewrite an FP32 graph. Weights are rounded to whole numbers up to `weight_max`."""
-    lowered = _Lowering(model, plan, weight_max).run()
-    if all(item.domain != _CONTRIB for item in lowered.opset_import):
-        lowered.opset_import.add(domain=_CONTRIB, version=1)
-    return lowered
-
-
-def _grid(name: str, low: float, high: float) -> Bytes:
-    """256 steps from `low` to `high`, with zero on one of them."""
-    scale = max(high - low, 1e-3) / 255
-    zero = min(254, math.ceil(-low / scale - 0.25))
-    return name, np.array(max(high / (255 - zero), scale), np.float32), np.array(zero, np.uint8)
+_Step = tuple[str, list[NDArray[Any]], dict[str, Any]]  # an operator, its constants, its attributes
 
 
 def _silu_floor(step: float) -> float:
@@ -54,98 +37,96 @@ def _silu_floor(step: float) -> float:
     return -depth
 
 
-class _Lowering:
-    def __init__(self, model: onnx.ModelProto, plan: Plan, weight_max: int) -> None:
-        self._model, self._editor, self._weight_max = model, Editor(model), weight_max
-        editor = self._editor
-        self._own_highs, self._highs = plan.ranges, shared_ranges(editor, plan.ranges)
-        # The layer that reads the picture stays in float: with three input channels the integer
-        # kernel is the slower one.
-        stems = {node.output[0] for node in editor.readers(model.graph.input[0].name)}
-        self._layers = {
-            made: editor.producers[name]
-            for name, made in quantizable_layers(editor).items()
-            if name in plan.layers and name not in stems and made in plan.ranges
-        }
-        self._groups = scale_groups(editor)
-        self._lows = self._lower_bounds()
-        self._made: set[str] = set()  # tensors that exist as bytes first, and as floats if asked
-
+class IntegerLowering(Lowering):
     def run(self) -> onnx.ModelProto:
-        for node in self._model.graph.node:
-            name = node.output[0]
-            if name in self._layers:
-                self._add_layer(self._layers[name], node)
-            elif name not in self._highs:
-                continue
-            elif node.op_type == "Add" and self._made.issuperset(node.input):
-                self._add_contrib("QLinearAdd", *map(self._bytes, node.input), out=self._of(name))
-            elif node.op_type in MOVERS and self._made.intersection(moved := moved_inputs(node)):
-                inputs = [*(self._bytes(item)[0] for item in moved), *node.input[len(moved) :]]
-                self._editor.add(node.op_type, inputs, self._of(name)[0], **attributes(node))
-            else:
-                continue
-            self._made.add(name)
-            self._editor.add("DequantizeLinear", self._of(name), name)
-        return self._editor.finish()
-
-    def _lower_bounds(self) -> dict[str, float]:
-        lows: dict[str, float] = {}
-        activated = set(quantizable_layers(self._editor).values())
-        for node in self._model.graph.node:
-            name = node.output[0]
-            if node.op_type in ("Relu", "Mul") and name in activated:
-                lows[name] = 0.0 if node.op_type == "Relu" else _SILU_MINIMUM
-            elif node.op_type == "Add" and lows.keys() >= set(node.input):
-                lows[name] = sum(lows[item] for item in node.input)
-            elif node.op_type in MOVERS and lows.keys() >= set(moved_inputs(node)):
-                lows[name] = min(lows[item] for item in moved_inputs(node))
-        return lows
-
-    def _of(self, tensor: str) -> Bytes:
-        members = self._groups.get(tensor, [tensor])
-        low = min(self._lows.get(name, -self._own_highs.get(name, 0.0)) for name in members)
-        return _grid(f"{tensor}/u8", low, self._highs[tensor])
-
-    def _bytes(self, tensor: str) -> Bytes:
-        result = self._of(tensor)
-        if tensor not in self._made:
-            self._editor.add("QuantizeLinear", [tensor, *result[1:]], result[0])
-        return result
+        lowered = super().run()
+        if all(item.domain != _CONTRIB for item in lowered.opset_import):
+            lowered.opset_import.add(domain=_CONTRIB, version=1)
+        return lowered
 
     def _add_contrib(self, op_type: str, *inputs: Bytes, out: Bytes) -> Bytes:
         flat = [part for item in inputs for part in item]
-        self._editor.add(op_type, [*flat, *out[1:]], out[0], domain=_CONTRIB)
+        self._editor.add(op_type, [*flat, out.scale, out.zero], out.name, domain=_CONTRIB)
         return out
+
+    def _add_picture(self, packed: str) -> None:
+        name = self._of(self._picture).name
+        self._editor.add("Transpose", [packed], name, perm=TO_CHANNELS_FIRST)
+
+    def _add_sum(self, node: onnx.NodeProto) -> None:
+        self._add_contrib("QLinearAdd", *map(self._bytes, node.input), out=self._of(node.output[0]))
+
+    def _add_mover(self, node: onnx.NodeProto) -> None:
+        conv = self._layers.get(node.input[0])
+        if not conv or attributes(node) != {"blocksize": 2, "mode": b"DCR"}:
+            moved = moved_inputs(node)
+            inputs = [*(self._bytes(item).name for item in moved), *node.input[len(moved) :]]
+            self._editor.add(
+                node.op_type, inputs, self._of(node.output[0]).name, **attributes(node)
+            )
+            return
+        # With the channels last a pixel shuffle moves whole runs, where DepthToSpace moves bytes.
+        channels = len(self._weights(conv).kernel) // 4
+        steps: list[_Step] = [
+            ("Reshape", [np.array([0, 0, 0, 2, -1])], {}),
+            ("Transpose", [], {"perm": [0, 1, 3, 2, 4]}),
+            ("Flatten", [], {"axis": 3}),
+            ("Reshape", [np.array([0, -1, channels])], {}),
+            ("Unsqueeze", [np.array([0])], {}),
+        ]
+        self._channels_last(self._of(node.input[0]).name, steps, self._of(node.output[0]).name)
+
+    def _channels_last(self, tensor: str, steps: list[_Step], output: str) -> str:
+        add = self._editor.add
+        tensor = add("Transpose", [tensor], f"{output}/last", perm=TO_CHANNELS_LAST)
+        for index, (op_type, constants, settings) in enumerate(steps):
+            tensor = add(op_type, [tensor, *constants], f"{output}/step{index}", **settings)
+        return add("Transpose", [tensor], output, perm=TO_CHANNELS_FIRST)
+
+    def _regroup(self, tensor: str, channels: int, output: str) -> str:
+        """The same bytes, read with another number of channels to a pixel."""
+        step: _Step = ("Reshape", [np.array([0, 0, -1, channels])], {})
+        return self._channels_last(tensor, [step], output)
 
     def _add_layer(self, conv: onnx.NodeProto, last: onnx.NodeProto) -> None:
         name = last.output[0]
         out = self._of(name)
-        if last.op_type == "Conv" or (last.op_type == "Relu" and out[2] == 0):
+        if last.op_type == "Conv" or (last.op_type == "Relu" and out.zero == 0):
             self._add_conv(conv, out)  # with no room below zero, rounding is the ReLU
         elif last.op_type == "Relu":
-            linear = self._add_conv(conv, (f"{name}/linear", *out[1:]))
-            self._editor.add("Clip", [linear[0], out[2]], out[0])
+            linear = self._add_conv(conv, out._replace(name=f"{name}/linear"))
+            self._editor.add("Clip", [linear.name, out.zero], out.name)
         else:
-            high = self._own_highs[name] - _SILU_MINIMUM
-            linear = self._add_conv(conv, _grid(f"{name}/linear", _silu_floor(float(out[1])), high))
-            gate = self._add_contrib("QLinearSigmoid", linear, out=_grid(f"{name}/gate", 0, 1))
+            low, high = _silu_floor(float(out.scale)), self._own_highs[name] - SILU_MINIMUM
+            linear = self._add_conv(conv, grid(f"{name}/linear", low, high))
+            gate = self._add_contrib("QLinearSigmoid", linear, out=grid(f"{name}/gate", 0, 1))
             self._add_contrib("QLinearMul", linear, gate, out=out)
 
     def _add_conv(self, conv: onnx.NodeProto, out: Bytes) -> Bytes:
-        source = self._bytes(conv.input[0])
-        kernel, *bias = (np.asarray(self._editor.constant(name)) for name in conv.input[1:] if name)
-        scales = np.maximum(np.abs(kernel).max((1, 2, 3)) / self._weight_max, np.float32(1e-6))
-        inputs: list[Any] = [
-            *source,
-            np.rint(kernel / scales[:, None, None, None]).astype(np.int8),
-            scales,
-            np.zeros(len(kernel), np.int8),
-            *out[1:],
-            *(np.rint(b / (scales * source[1])).clip(-2e9, 2e9).astype(np.int32) for b in bias),
-        ]
-        self._editor.add("QLinearConv", inputs, out[0], **attributes(conv))
+        source, own = self._bytes(conv.input[0]), self._weights(conv)
+        weights, settings = widen(conv, own, self._shrinkage(conv.input[0]))
+        kernel, scales, bias = weights
+        if kernel.shape[1] != own.kernel.shape[1]:
+            grouped = self._regroup(source.name, kernel.shape[1], f"{out.name}/grouped")
+            source = source._replace(name=grouped)
+        whole_bias = np.rint(bias / (scales * source.scale)).clip(-2e9, 2e9).astype(np.int32)
+        zeros = np.zeros(len(kernel), np.int8)
+        inputs: list[Any] = [*source, kernel, scales, zeros, out.scale, out.zero, whole_bias]
+        name = out.name if weights is own else f"{out.name}/wide"
+        self._editor.add("QLinearConv", inputs, name, **settings)
+        if weights is not own:
+            self._regroup(name, len(own.kernel), out.name)
         return out
+
+    def _shrinkage(self, tensor: str) -> float:
+        """How many times narrower than the picture a tensor is; infinite if that is unknown."""
+        factor = 1
+        while node := self._original.producers.get(tensor):
+            if node.op_type not in ("Conv", "Relu", "Mul", "Add", "Concat"):
+                return math.inf
+            factor *= attributes(node).get("strides", [1])[-1]
+            tensor = node.input[0]
+        return factor if tensor == self._picture else math.inf
 
 
 def saturation_probe() -> tuple[onnx.ModelProto, dict[str, NDArray[np.uint8]], int]:

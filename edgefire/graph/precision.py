@@ -12,7 +12,11 @@ _FP16_MAX = float(np.finfo(np.float16).max)
 
 
 def to_fp32(model: onnx.ModelProto) -> onnx.ModelProto:
-    """The same weights with FP32 arithmetic, which CPUs run several times faster."""
+    """The same weights with FP32 arithmetic, which CPUs run faster. It may be `model` itself."""
+    graph = model.graph
+    types = {value.type.tensor_type.elem_type for value in (*graph.input, *graph.output)}
+    if TensorProto.FLOAT16 not in types | {tensor.data_type for tensor in graph.initializer}:
+        return model
     return _retype(model, TensorProto.FLOAT16, TensorProto.FLOAT, keep=set())
 
 

@@ -124,6 +124,8 @@ def strip_qdq(model: onnx.ModelProto) -> tuple[onnx.ModelProto, Plan]:
             originals[node.output[0]] = source = quantize.input[0]
             if editor.constant(source) is None:
                 ranges[source] = float(scale.max()) * INT8_MAX
+    if not originals:
+        return model, Plan((), {})
     for node in model.graph.node:
         if originals.keys() & set(node.input):
             editor.rewire(node, [originals.get(name, name) for name in node.input])

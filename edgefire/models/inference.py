@@ -12,6 +12,8 @@ from edgefire.runtime.host import propose_from_maps
 
 
 class TorchNetwork:
+    takes_bytes = False
+
     def __init__(self, network: Network) -> None:
         self._network = network
 

@@ -1,39 +1,61 @@
-"""A model's graph, tuned for the CPU and run by ONNX Runtime."""
+"""A model's graph, tuned for the CPU and run by ONNX Runtime or OpenVINO."""
 
 from __future__ import annotations
 
 import functools
+from collections.abc import Mapping
+from typing import Any, Protocol
 
 import numpy as np
 import onnx
 from numpy.typing import NDArray
 
 from edgefire.errors import DetectorFault
-from edgefire.graph import imported, integer, on_demand, qdq
+from edgefire.graph import imported, integer, on_demand, qdq, unsigned
 from edgefire.graph.folds import fold
 from edgefire.graph.precision import to_fp32
 from edgefire.runtime.boxes import BoxDecoder
-from edgefire.runtime.description import STRIDES, Description
+from edgefire.runtime.description import DFL_BINS, STRIDES, Description
 from edgefire.runtime.host import HostNetwork, count_anchors, flatten, propose_from_maps
 from edgefire.runtime.model import Model
-from edgefire.runtime.ort import Session
+from edgefire.runtime.ort import Session, default_threads
 
 _neighbours = functools.lru_cache(maxsize=32)(on_demand.neighbours)
 
 
-def open_cpu_network(model: Model, threads: int | None = None) -> HostNetwork:
+class _Runner(Protocol):
+    def run(self, inputs: Mapping[str, NDArray[Any]]) -> list[NDArray[Any]]: ...
+
+
+def open_cpu_network(
+    model: Model, threads: int | None = None, openvino: bool = False
+) -> HostNetwork:
+    description = model.description
     proto, plan = qdq.strip_qdq(to_fp32(model.proto))
-    calibration = model.description.calibration
     proto = proto if plan.layers else fold(proto)
-    maps = proto if model.description.layout == "maps" else imported.head_maps(proto)
-    parts = maps and model.description.strides == STRIDES and on_demand.split_off_boxes(maps)
-    trunk = parts.trunk if parts else proto
+    maps = proto if description.layout == "maps" else imported.head_maps(proto, DFL_BINS)
+    parts = maps and description.strides == STRIDES and on_demand.split_off_boxes(maps)
+    trunk, branches = (parts.trunk, parts.branches) if parts else (proto, [])
     if plan.layers:
-        ranges = {**(calibration.ranges if calibration else {}), **plan.ranges}
-        trunk = integer.lower(trunk, qdq.Plan(plan.layers, ranges), largest_safe_weight())
+        measured = description.calibration.ranges if description.calibration else {}
+        plan = qdq.Plan(plan.layers, {**measured, **plan.ranges})
+        kind = unsigned.Lowering if openvino else integer.IntegerLowering
+        lowering = kind(trunk, plan, largest_safe_weight())
+        features = [value.name for value in trunk.graph.output[len(STRIDES) :]]
+        trunk = lowering.run()
+        branches = list(map(lowering.reader, branches, features))
+    runner: _Runner
+    if openvino:
+        from edgefire.runtime.openvino import OpenVinoSession
+
+        # Boxes that the graph decodes itself would be pixels off in bfloat16.
+        sixteen_bits = description.precision != "fp32" and bool(parts)
+        runner = OpenVinoSession(trunk, threads or default_threads(), sixteen_bits)
+    else:
+        runner = Session(trunk, threads)
     if parts:
-        return OnDemandNetwork(on_demand.SplitNetwork(trunk, parts.branches), threads)
-    return DenseNetwork(trunk, model.description, threads)
+        return OnDemandNetwork(trunk, runner, branches, threads)
+    return DenseNetwork(trunk, description, runner)
 
 
 @functools.cache
@@ -43,25 +65,33 @@ def largest_safe_weight() -> int:
     return 127 if (Session(probe, threads=1).run(inputs)[0] == wanted).all() else 64
 
 
-class DenseNetwork:
-    """Runs an FP32 graph as it is."""
+class _Graph:
+    def __init__(self, proto: onnx.ModelProto, runner: _Runner) -> None:
+        value = proto.graph.input[0]
+        self._runner, self._input = runner, value.name
+        self.takes_bytes = value.type.tensor_type.elem_type == onnx.TensorProto.UINT8
+
+    def outputs(self, images: NDArray[Any]) -> list[NDArray[np.float32]]:
+        return self._runner.run({self._input: images})
+
+
+class DenseNetwork(_Graph):
+    """Runs a graph as it is, by default with ONNX Runtime."""
 
     def __init__(
-        self, proto: onnx.ModelProto, description: Description, threads: int | None = None
+        self, proto: onnx.ModelProto, description: Description, runner: _Runner | None = None
     ) -> None:
-        self._session, self._description = Session(proto, threads), description
-        self._input = proto.graph.input[0].name
+        super().__init__(proto, runner or Session(proto))
+        self._description = description
 
-    def outputs(self, images: NDArray[np.float32]) -> list[NDArray[np.float32]]:
-        return self._session.run({self._input: images})
-
-    def propose(self, images: NDArray[np.float32], decoder: BoxDecoder) -> None:
+    def propose(self, images: NDArray[Any], decoder: BoxDecoder) -> None:
         outputs = self.outputs(images)
         if self._description.layout == "maps":
             propose_from_maps(outputs, decoder)
             return
         rows = outputs[0][0]
-        anchors = count_anchors((images.shape[2], images.shape[3]), self._description.strides)
+        height, width = images.shape[1:3] if self.takes_bytes else images.shape[2:]
+        anchors = count_anchors((height, width), self._description.strides)
         fits = len(rows) == 4 + len(self._description.class_names) and rows.shape[1] <= anchors
         if not fits or rows[:2].max() <= 2:
             raise DetectorFault(
@@ -72,16 +102,21 @@ class DenseNetwork:
         decoder.add_xywh(rows[:4])
 
 
-class OnDemandNetwork:
+class OnDemandNetwork(_Graph):
     """Runs the class branches everywhere, and the box branches only at the candidates."""
 
-    def __init__(self, parts: on_demand.SplitNetwork, threads: int | None = None) -> None:
-        self._input = parts.trunk.graph.input[0].name
-        self._trunk = Session(parts.trunk, threads)
-        self._branches = [Session(branch, threads) for branch in parts.branches]
+    def __init__(
+        self,
+        trunk: onnx.ModelProto,
+        runner: _Runner,
+        branches: list[onnx.ModelProto],
+        threads: int | None,
+    ) -> None:
+        super().__init__(trunk, runner)
+        self._branches = [Session(branch, threads) for branch in branches]
 
-    def propose(self, images: NDArray[np.float32], decoder: BoxDecoder) -> None:
-        outputs = self._trunk.run({self._input: images})
+    def propose(self, images: NDArray[Any], decoder: BoxDecoder) -> None:
+        outputs = self.outputs(images)
         levels = zip(outputs, outputs[len(STRIDES) :], self._branches, STRIDES, strict=False)
         for classes, features, branch, stride in levels:
             cells = decoder.select(flatten(classes), logits=True)

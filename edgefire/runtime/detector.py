@@ -22,12 +22,15 @@ from edgefire.runtime.detections import Detections
 from edgefire.runtime.host import HostPipeline
 from edgefire.runtime.model import BUNDLED_MODEL, Model, load_model
 from edgefire.runtime.options import InputSize, Options, check_input_size
+from edgefire.runtime.ort import Session
 
 if TYPE_CHECKING:
     from edgefire.gpu.choose import Choice
     from edgefire.gpu.frames import Picture
 
-Device = Literal["auto", "cpu", "cuda"]
+Device = Literal["auto", "cpu", "cuda", "openvino"]
+ON_ORT, ON_OPENVINO = "ONNX Runtime on the CPU", "OpenVINO on the CPU"
+_ON_CPU = ("cpu", "openvino")
 
 _log = logging.getLogger(__name__)
 
@@ -43,8 +46,8 @@ class _Pipeline(Protocol):
 
 
 class _CpuPipeline(HostPipeline):
-    def __init__(self, model: Model, options: Options, threads: int | None) -> None:
-        super().__init__(open_cpu_network(model, threads), model.description, options)
+    def __init__(self, model: Model, options: Options, threads: int | None, openvino: bool) -> None:
+        super().__init__(open_cpu_network(model, threads, openvino), model.description, options)
         self.description, self.options = model.description, options
         self._path, self._threads = model.path, threads
         self._dense: DenseNetwork | None = None
@@ -52,7 +55,7 @@ class _CpuPipeline(HostPipeline):
     def raw_outputs(self, images: NDArray[np.float32]) -> list[NDArray[np.float32]]:
         if self._dense is None:  # from the file, so that a flight holds no second set of weights
             proto = to_fp32(load_model(self._path).proto)
-            self._dense = DenseNetwork(proto, self.description, self._threads)
+            self._dense = DenseNetwork(proto, self.description, Session(proto, self._threads))
         return self._dense.outputs(images)
 
     def close(self) -> None:
@@ -65,7 +68,7 @@ class Detector:
     `model` is an ONNX file, by default the bundled one, or a TensorRT engine. `imgsz` is the long
     side that the network sees, or its input's (height, width). `threads` limits the CPU threads
     that the network uses. `live` says that frames come from a camera in flight, where a slow
-    fallback is not acceptable.
+    fallback is not acceptable. The device "openvino" is the CPU, through that library.
 
     Afterwards `device` is "cpu" or "cuda", `backend` says in words what runs the network, and
     `engine` is the engine's file, if there is one.
@@ -82,11 +85,11 @@ class Detector:
         live: bool = False,
     ) -> None:
         if device not in get_args(Device):
-            raise InputError(f"There is no device '{device}'. Choose auto, cpu or cuda.")
+            raise InputError(f"There is no device '{device}'. Choose auto, cpu, cuda or openvino.")
         path = BUNDLED_MODEL if model is None else Path(model)
         choice: Choice | None
         if path.suffix.lower() in gpu.ENGINE_SUFFIXES:
-            if device == "cpu":
+            if device in _ON_CPU:
                 raise InputError(f"{path} is a TensorRT engine. For the CPU, name its ONNX file.")
             from edgefire.gpu.choose import open_engine
 
@@ -96,11 +99,14 @@ class Detector:
             options = Options(conf, iou, loaded.input_size(imgsz))
             # A file that is named to be measured must not be swapped for one of its exports.
             choice = _try_gpu(loaded, options, device, live, exports=live or model is None)
-        pipeline: _Pipeline = choice.pipeline if choice else _CpuPipeline(loaded, options, threads)
+        openvino = device == "openvino"
+        pipeline: _Pipeline = (
+            choice.pipeline if choice else _CpuPipeline(loaded, options, threads, openvino)
+        )
         self.description, self.options = pipeline.description, pipeline.options
         self.class_names = self.description.class_names
         self.device = "cuda" if choice else "cpu"
-        self.backend = str(choice or "ONNX Runtime on the CPU")
+        self.backend = str(choice or (ON_OPENVINO if openvino else ON_ORT))
         self.engine = choice.engine if choice else None
         if choice:
             _log.info("Running with %s.", choice)
@@ -151,7 +157,7 @@ def _try_gpu(
     model: Model, options: Options, device: Device, live: bool, exports: bool
 ) -> Choice | None:
     """None if the CPU is to run the model."""
-    if device == "cpu":
+    if device in _ON_CPU:
         return None
     from edgefire.board import read_board
 

@@ -18,9 +18,11 @@ from edgefire.runtime.options import Options
 
 
 class HostNetwork(Protocol):
-    """A network whose input is (1, 3, height, width) in host memory."""
+    """A network whose input is in host memory, in one of the forms that `Letterbox` writes."""
 
-    def propose(self, images: NDArray[np.float32], decoder: BoxDecoder) -> None:
+    takes_bytes: bool
+
+    def propose(self, images: NDArray[Any], decoder: BoxDecoder) -> None:
         """Run, and hand `decoder` the scores and the boxes of the anchors that it selects."""
 
 
@@ -57,7 +59,7 @@ class HostPipeline:
 
     def __init__(self, network: HostNetwork, description: Description, options: Options) -> None:
         self._network, self._description, self._options = network, description, options
-        self._images = np.empty((1, 3, 0, 0), np.float32)
+        self._input_hw = (0, 0)
 
     def __call__(self, pixels: Frame | NDArray[Any]) -> Detections:
         return self.timed(pixels)[0]
@@ -67,7 +69,7 @@ class HostPipeline:
         started = time.perf_counter()
         frame = as_frame(pixels)
         input_hw = self._options.input_hw((frame.height, frame.width))
-        if input_hw != self._images.shape[2:]:
+        if input_hw != self._input_hw:
             self._reshape(input_hw)
         placement = self._letterbox(frame, self._images)
         prepared = time.perf_counter()
@@ -85,4 +87,9 @@ class HostPipeline:
         anchors = count_anchors(input_hw, self._description.strides)
         self._letterbox = Letterbox(input_hw, self._description.resampling)
         self._decoder = BoxDecoder(anchors, self._options.conf, self._options.iou)
-        self._images = np.empty((1, 3, *input_hw), np.float32)
+        self._images: NDArray[Any] = (
+            np.empty((1, *input_hw, 3), np.uint8)
+            if self._network.takes_bytes
+            else np.empty((1, 3, *input_hw), np.float32)
+        )
+        self._input_hw = input_hw

@@ -28,7 +28,7 @@ from edgefire.runtime.description import (
     decode_versioned,
 )
 from edgefire.runtime.host import count_anchors
-from edgefire.runtime.options import InputSize
+from edgefire.runtime.options import InputSize, check_fits
 
 BUNDLED_MODEL = Path(__file__).parents[1] / "bundled" / "frw.onnx"
 BUNDLED_CHECKPOINT = BUNDLED_MODEL.with_suffix(".safetensors")
@@ -47,13 +47,9 @@ class Model:
         return (height, width) if height and width else None
 
     def input_size(self, wanted: InputSize | None) -> InputSize:
-        """The size to run at. A model with a fixed size accepts no other."""
-        fixed = self.fixed_hw
-        if fixed and wanted not in (None, fixed, max(fixed)):
-            raise InputError(
-                f"{self.path} takes only {fixed[0]}x{fixed[1]}. "
-                "Leave out the input size, or export the model at the one that you want."
-            )
+        """The size to run at."""
+        if fixed := self.fixed_hw:
+            check_fits(self.path, fixed, wanted)
         return fixed or (self.description.long_side if wanted is None else wanted)
 
 

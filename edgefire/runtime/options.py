@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from pathlib import Path
 
 from edgefire.errors import InputError
 from edgefire.runtime.description import STRIDES
@@ -21,6 +22,15 @@ def check_input_size(size: InputSize) -> None:
         raise InputError(
             f"The input size is {size}, but it must be a long side or a height and width, "
             f"in multiples of {step} up to {MAX_INPUT_SIDE}: 640 or 384x640, for instance."
+        )
+
+
+def check_fits(path: Path, fixed_hw: tuple[int, int], wanted: InputSize | None) -> None:
+    """A model or an engine with a fixed size accepts no other."""
+    if wanted not in (None, fixed_hw, max(fixed_hw)):
+        raise InputError(
+            f"{path} takes only {fixed_hw[0]}x{fixed_hw[1]}. "
+            "Leave out the input size, or make the file again at the one that you want."
         )
 
 

@@ -14,6 +14,7 @@ from typing import Any
 import onnx
 from numpy.typing import NDArray
 
+from edgefire.cores import usable_cores
 from edgefire.errors import DetectorFault, InputError
 
 # It is read when the library loads. The API's own switch comes too late.
@@ -33,7 +34,7 @@ class Session:
     def __init__(self, model: onnx.ModelProto, threads: int | None = None) -> None:
         options = onnxruntime.SessionOptions()
         options.log_severity_level = 4  # failures arrive as exceptions
-        options.intra_op_num_threads = threads or min(_usable_cores(), _MAX_DEFAULT_THREADS)
+        options.intra_op_num_threads = threads or default_threads()
         # Threads spin between layers, but sleep while we wait for a camera.
         options.add_session_config_entry("session.force_spinning_stop", "1")
         # Q/DQ pairs are computed as written. Fast INT8 comes from `graph.integer` instead.
@@ -47,6 +48,7 @@ class Session:
             )
         except Exception as error:  # its exceptions share no base class
             raise InputError(f"ONNX Runtime cannot load the model: {error}") from error
+        self._session._model_bytes = None  # a second copy of the weights, kept only for a fallback
         if profiled:
             profiled[1].append(self._session)
         self._outputs = [value.name for value in model.graph.output]
@@ -73,5 +75,5 @@ def profiling() -> Iterator[list[list[dict[str, Any]]]]:
         events += [json.loads(file.read_bytes()) for file in files]
 
 
-def _usable_cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+def default_threads() -> int:
+    return min(usable_cores(), _MAX_DEFAULT_THREADS)

@@ -15,6 +15,7 @@ import cv2
 import msgspec
 import torch
 
+from edgefire.cores import usable_cores
 from edgefire.data.dataset import Split, read_train_and_val
 from edgefire.data.duplicates import warn_of_duplicates
 from edgefire.errors import InputError
@@ -154,7 +155,7 @@ def _prepare_machine(machine: Machine, team: Team) -> int:
         cv2.setNumThreads(machine.threads)
     if not on_gpu:
         keep_freed_memory()
-    cores = (os.cpu_count() or 1) // int(os.environ.get("LOCAL_WORLD_SIZE", "1"))
+    cores = usable_cores() // int(os.environ.get("LOCAL_WORLD_SIZE", "1"))
     spare = max(0, min(8, cores - 1)) if on_gpu else 0
     return spare if machine.workers is None else machine.workers
 

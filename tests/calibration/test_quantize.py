@@ -1,7 +1,5 @@
 import json
-import os
 import platform
-import shutil
 import subprocess
 import sys
 import tracemalloc
@@ -18,7 +16,7 @@ from edgefire.calibration.settings import Int8Settings, Method
 from edgefire.data import footage
 from edgefire.data.dataset import Sample, Split
 from edgefire.export.portable import export
-from edgefire.graph import integer, qdq
+from edgefire.graph import integer, qdq, unsigned
 from edgefire.graph.editor import Editor, float_value
 from edgefire.graph.precision import to_fp32
 from edgefire.measure.parity import raw_gap
@@ -27,6 +25,7 @@ from edgefire.runtime.host import network_input
 from edgefire.runtime.model import BUNDLED_MODEL, load_model
 from edgefire.runtime.options import Options
 from edgefire.runtime.ort import Session
+from tests.tools import need
 
 MODEL = load_model(BUNDLED_MODEL)
 
@@ -46,33 +45,59 @@ def test_file_records_how_it_was_made(int8):
     assert {"classes_8", "boxes_32"} <= floats and record.int8_layers > 40
 
 
-def test_int8_detects_what_float_does(int8):
+@pytest.mark.parametrize("device", ["cpu", "openvino"])
+def test_int8_detects_what_float_does(int8, device):
+    need("openvino" if device == "openvino" else "onnxruntime", module=True)
     pixels = next(scenes.stills(1, (192, 320), seed=51, fire_share=1)).pixels
-    found, wanted = Detector(int8.path)(pixels), Detector(imgsz=320)(pixels)
+    found, wanted = Detector(int8.path, device=device)(pixels), Detector(imgsz=320)(pixels)
     assert found.scores[0] == pytest.approx(wanted.scores[0], abs=0.06)
+    assert np.abs(found.xyxy - wanted.xyxy[0]).max(axis=1).min() < 3
     assert int8.verdict.boxes.reproduced >= 0.9 * int8.verdict.boxes.reference_boxes > 10
 
 
+@pytest.mark.parametrize("kind", [integer.IntegerLowering, unsigned.Lowering])
 @pytest.mark.parametrize("weight_max", [64, "this CPU's"])
-def test_integer_graph_follows_the_float_one(int8, weight_max):
+def test_integer_graph_follows_the_float_one(int8, weight_max, kind):
     from edgefire.runtime.cpu import largest_safe_weight
 
     model = load_model(int8.path)
     plain, plan = qdq.strip_qdq(to_fp32(model.proto))
-    plan = qdq.Plan(plan.layers, model.description.calibration.ranges)
-    lowered = integer.lower(plain, plan, 64 if weight_max == 64 else largest_safe_weight())
-    integer_layers = sum(node.op_type == "QLinearConv" for node in lowered.graph.node)
-    assert integer_layers == len(set(plan.layers) - {"backbone.stem"})
-    frames = [{"images": images} for images in inputs(3, (192, 320))]
-    gap = raw_gap(*([*map(Session(graph).run, frames)] for graph in (lowered, plain)))
-    assert 0 < gap < 0.3
+    plan = qdq.Plan({*plan.layers, "backbone.stem"}, model.description.calibration.ranges)
+    lowered = kind(plain, plan, 64 if weight_max == 64 else largest_safe_weight()).run()
+    kernels = [item for item in lowered.graph.initializer if len(item.dims) == 4]
+    assert sum(item.data_type == item.INT8 for item in kernels) == len(plan.layers)
+    frames = list(inputs(3, (192, 320)))
+    packed = [np.rint(images * 255).astype(np.uint8).transpose(0, 2, 3, 1) for images in frames]
+    found = [Session(lowered).run({"images/packed": images}) for images in packed]
+    assert 0 < raw_gap(found, [Session(plain).run({"images": images}) for images in frames]) < 0.3
+
+
+@pytest.mark.parametrize(
+    ("outputs", "size", "stride", "columns"),
+    [(16, 3, 2, 2), (16, 5, 2, 3), (8, 3, 1, 3), (4, 3, 2, 2), (32, 3, 2, 3), (16, 6, 2, 6)],
+)
+def test_widened_layer_gives_the_plain_one_s_bytes(outputs, size, stride, columns):
+    rng, editor = np.random.default_rng(size), Editor(MODEL.proto)
+    kernel = rng.normal(0, 0.2, (outputs, 3, size, size)).astype("f")
+    settings = {"strides": [stride] * 2, "pads": [(size - 1) // 2] * 4}
+    editor.add("Conv", ["images", kernel, np.ones(outputs, "f")], "conv", **settings)
+    model = editor.finish(outputs=[float_value(editor.add("Relu", ["conv"], "out"))])
+    plan = qdq.Plan({"conv"}, {"images": 1, "out": 2.55})
+    wide, plain = (
+        kind(model, plan, 64).run() for kind in (integer.IntegerLowering, unsigned.Lowering)
+    )
+    assert [item.dims[3] for item in wide.graph.initializer if len(item.dims) == 4] == [columns]
+    pixels = {"images/packed": rng.integers(0, 256, (1, 32, 96, 3), np.uint8)}
+    (found,), (wanted,) = Session(wide).run(pixels), Session(plain).run(pixels)
+    np.testing.assert_allclose(found, wanted, atol=0.0101)
+    assert (found == wanted).mean() > 0.98 and wanted.std() > 0.1
 
 
 def test_cpu_without_vnni_gets_weights_that_cannot_saturate():
-    if platform.machine() != "x86_64" or not (shutil.which("qemu-x86_64") or os.environ.get("CI")):
-        pytest.skip("needs qemu-user on x86-64")
+    if platform.machine() != "x86_64":
+        pytest.skip("needs x86-64")
     program = "from edgefire.runtime.cpu import largest_safe_weight as w; print(w())"
-    command = ["qemu-x86_64", "-cpu", "Haswell", sys.executable, "-c", program]
+    command = [need("qemu-x86_64"), "-cpu", "Haswell", sys.executable, "-c", program]
     assert subprocess.run(command, capture_output=True, text=True, check=True).stdout == "64\n"
 
 

@@ -53,6 +53,8 @@ class FixedNetwork:
     def close(self):
         pass
 
+    takes_bytes = False
+
     def propose(self, images, decoder):
         outputs = [output.astype(np.float32) for output in self.outputs]
         if len(outputs) > 1:

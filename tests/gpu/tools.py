@@ -5,9 +5,8 @@ import importlib.util
 import os
 from pathlib import Path
 
-import pytest
-
 from edgefire.gpu import NoGpu, require_driver
+from tests.tools import missing
 
 ROOT = Path(__file__).parents[2]
 
@@ -19,10 +18,6 @@ def has_real_gpu():
     except NoGpu:
         return False
     return True
-
-
-def missing(what):
-    (pytest.fail if os.environ.get("CI") else pytest.skip)(f"needs {what}: see .ci/setup/gpu.sh")
 
 
 def need_module(name):

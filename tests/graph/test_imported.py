@@ -68,7 +68,7 @@ def test_stock_head_gives_the_same_boxes(tmp_path, form):
     np.testing.assert_allclose(found.xyxy, wanted.xyxy, atol=0.01)
     np.testing.assert_array_equal(found.class_ids, wanted.class_ids ^ ("swap_classes" in form))
     # Only the stock decoding may be skipped: a head that does anything else runs as written.
-    assert (head_maps(load_model(path).proto) is not None) == (not form)
+    assert (head_maps(load_model(path).proto, 16) is not None) == (not form)
 
 
 @pytest.mark.parametrize("task", ["segment", "pose", "obb"])

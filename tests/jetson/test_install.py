@@ -10,7 +10,8 @@ import typer
 
 from edgefire.cli import app
 from tests.gpu.models import write_model
-from tests.gpu.tools import ROOT, has_real_gpu, missing, need_folder
+from tests.gpu.tools import ROOT, has_real_gpu, need_folder
+from tests.tools import missing
 
 JETSON = ROOT / "jetson"
 

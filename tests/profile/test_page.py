@@ -1,8 +1,6 @@
 import html
 import json
-import os
 import re
-import shutil
 from dataclasses import replace
 
 import pytest
@@ -10,6 +8,7 @@ import pytest
 from edgefire.measure.profiling.page import profile_page
 from edgefire.pages.axes import Axis
 from tests.profile.browser import chromium
+from tests.tools import need
 
 # The policy blocks every load, and the script lists the attempts and whatever is out of its place.
 PROBE = """<head><script>
@@ -33,8 +32,7 @@ content="default-src 'none'; style-src 'unsafe-inline'; img-src data:">"""
 
 
 def test_chromium_shows_every_chart_and_loads_nothing(stored, tmp_path):
-    if not shutil.which("chromium") and not os.environ.get("CI"):
-        pytest.skip("needs Chromium")
+    need("chromium")
     page = tmp_path / "profile.html"
     control = '<img src="control.png" hidden></body>'  # shows that an attempt would be seen
     page.write_text(profile_page(stored).replace("<head>", PROBE).replace("</body>", control))

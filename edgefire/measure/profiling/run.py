@@ -30,6 +30,7 @@ from edgefire.measure.sensors import Sensors
 from edgefire.measure.sensors.sampling import Sampler, Window
 from edgefire.progress import Track, silently
 from edgefire.runtime.defaults import DEFAULT_CONF
+from edgefire.runtime.detector import ON_ORT
 from edgefire.runtime.frame import Frame
 
 log = logging.getLogger(__name__)
@@ -152,7 +153,7 @@ def _add_slow_figures(subject: Subject, runs: list[Run], plan: Plan, track: Trac
             predictions = accuracy.predict(detector, plan.split, track)
             got = accuracy.score(predictions, detector.class_names, plan.split, plan.conf)
         scores = Scores(got.pictures, got.map50, got.map50_95, got.precision, got.recall)
-    if plan.layers and any(run.model == subject.name and run.device == "cpu" for run in runs):
+    if plan.layers and any(run.model == subject.name and run.backend == ON_ORT for run in runs):
         layers = time_layers(subject, plan.frames)
     return [
         replace(run, accuracy=scores, layers=layers) if run.model == subject.name else run
@@ -174,7 +175,7 @@ def _cautions(trial: Trial, run: Run, plan: Plan) -> Iterator[str]:
         )
     if plan.layers and not run.layers:
         yield (
-            f"Per-layer times are not available on the device {run.device}, only on the CPU. "
+            f"Per-layer times are not available from {run.backend}, only with --device cpu. "
             "For an engine, run: trtexec --loadEngine=FILE --dumpProfile --separateProfileRun"
         )
     share = (
