@@ -49,7 +49,9 @@ def main():
                 name = f"{sample.path.stem}_{copy}"
                 (pictures / f"{name}{sample.path.suffix}").symlink_to(sample.path)
                 (labels / f"{name}.txt").write_text(label.read_text() if has_boxes else "")
-    (output / "data.yaml").write_text("train: images/train\nval: images/val\nnames: [fire, smoke]\n")
+    (output / "data.yaml").write_text(
+        "train: images/train\nval: images/val\nnames: [fire, smoke]\n"
+    )
 
 
 if __name__ == "__main__":

@@ -8,6 +8,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from edgefire.runtime.defaults import MAX_DETECTIONS
 from edgefire.runtime.detections import Detections
 from edgefire.runtime.detector import Detector
 from edgefire.runtime.frame import Frame
@@ -15,7 +16,6 @@ from edgefire.runtime.frame import Frame
 _OVERLAP = 0.12  # of a tile's short side: what is smaller than this lies whole in some tile
 _SAME_SHARE = 0.5  # of the smaller box, covered by the other
 _EDGE_PX = 2
-_MOST_BOXES = 300
 
 
 class Tiled:
@@ -63,7 +63,7 @@ def _merge(parts: list[Detections], ranks: list[float]) -> Detections:
     for index in np.lexsort(np.stack([-scores, ranks])).tolist():
         if free[index] or ranks[index] == 0:
             kept.append(index)
-            if len(kept) == _MOST_BOXES:
+            if len(kept) == MAX_DETECTIONS:
                 break
             box = xyxy[index]
             sides = np.minimum(xyxy[:, 2:], box[2:]) - np.maximum(xyxy[:, :2], box[:2])

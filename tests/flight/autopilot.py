@@ -76,7 +76,7 @@ class Autopilot:
     """Hovers, keeps what the companion sends, and passes it on to a ground station's port."""
 
     def __init__(self, state, station_port=None):
-        self.state, self.heard = state, []
+        self.state, self.heard, self.out_of_range = state, [], False
         self._socket = socket.socket(socket.AF_INET, socket.SOCK_DGRAM)
         self._socket.bind(("127.0.0.1", 0))
         self._socket.settimeout(0.02)
@@ -105,7 +105,7 @@ class Autopilot:
     def _run(self):
         sent_s = 0
         while not self._stop:
-            if time.monotonic() - sent_s > 0.045:
+            if time.monotonic() - sent_s > 0.045 and not self.out_of_range:
                 sent_s = time.monotonic()
                 batch = messages(self.state, round((sent_s - self.booted_s) * 1000))
                 for message in [(heartbeat(), 1), *batch]:
@@ -115,7 +115,7 @@ class Autopilot:
                 data, peer = self._socket.recvfrom(4096)
             except TimeoutError:
                 continue
-            if peer == self._station:
+            if peer == self._station or self.out_of_range:
                 continue
             self._companion = peer
             self.heard.append(message := mavlink.MAVLink(None).decode(bytearray(data)))

@@ -1,28 +1,19 @@
 """Real counterparts on loopback: mediamtx, FFmpeg, mosquitto and Chromium."""
 
 import contextlib
-import importlib.util
+import functools
 import json
-import os
-import shutil
 import socket
 import subprocess
 import threading
 import time
 
 import numpy as np
-import pytest
 
 from tests.flight.standins import ground, wait_for
+from tests.tools import need
 
 _STAMP_BITS, _STAMP_PX = 24, 12
-
-
-def need(name, module=False):
-    path = importlib.util.find_spec(name) if module else shutil.which(name)
-    if not path:
-        (pytest.fail if os.environ.get("CI") else pytest.skip)(f"needs {name}: .ci/setup/flight.sh")
-    return path
 
 
 def free_port(kind=socket.SOCK_STREAM):
@@ -58,11 +49,12 @@ def rtsp_server(folder):
 
 
 class Publisher:
-    """A 30 fps H.264 stream of moving ground, with the time drawn into each frame."""
+    """An H.264 stream of `picture(index)`. By default moving ground, with the time drawn in."""
 
-    def __init__(self, url, size_hw=(192, 320)):
-        self.frozen, self._size_hw = False, size_hw
-        source = f"-f rawvideo -pix_fmt bgr24 -s {size_hw[1]}x{size_hw[0]} -r 30 -i -"
+    def __init__(self, url, size_hw=(192, 320), picture=None, fps=30):
+        self.frozen, self._fps = False, fps
+        self._picture = picture or functools.partial(_stamped, ground(size_hw))
+        source = f"-f rawvideo -pix_fmt bgr24 -s {size_hw[1]}x{size_hw[0]} -r {fps} -i -"
         codec = "-c:v libx264 -preset ultrafast -tune zerolatency -threads 1 -g 15 -pix_fmt yuv420p"
         words = f"-v quiet {source} {codec} -f rtsp -rtsp_transport tcp {url}".split()
         self.process = subprocess.Popen([need("ffmpeg"), *words], stdin=subprocess.PIPE, bufsize=0)
@@ -75,18 +67,22 @@ class Publisher:
         self._thread.join()
 
     def _run(self):
-        texture, due_s, index = ground(self._size_hw), time.monotonic(), 0
+        due_s, index = time.monotonic(), 0
         with contextlib.suppress(OSError), self.process.stdin as pipe:
             while True:
                 if not self.frozen:
                     index += 1
-                    pixels = np.roll(texture, 2 * index, axis=1)
-                    bits = round(time.monotonic() * 1000) >> np.arange(_STAMP_BITS) & 1
-                    stripe = np.repeat(bits * 255, _STAMP_PX)[:, None]
-                    pixels[:_STAMP_PX, : _STAMP_BITS * _STAMP_PX] = stripe
+                    pixels = self._picture(index)
                 pipe.write(pixels.tobytes())
-                due_s = max(due_s + 1 / 30, time.monotonic() - 0.1)
+                due_s = max(due_s + 1 / self._fps, time.monotonic() - 0.1)
                 time.sleep(max(due_s - time.monotonic(), 0))
+
+
+def _stamped(texture, index):
+    pixels = np.roll(texture, 2 * index, axis=1)
+    bits = round(time.monotonic() * 1000) >> np.arange(_STAMP_BITS) & 1
+    pixels[:_STAMP_PX, : _STAMP_BITS * _STAMP_PX] = np.repeat(bits * 255, _STAMP_PX)[:, None]
+    return pixels
 
 
 def stamp_age_ms(pixels):
@@ -101,11 +97,12 @@ def broker(folder, port, *settings):
 
 
 @contextlib.contextmanager
-def subscriber(port, login=None, ca=None):
-    """Yields a dict of topic to the payloads so far."""
+def subscriber(port, login=None, ca=None, lasting_id=""):
+    """Yields each topic's payloads so far. With an id, the broker keeps what it misses."""
     from paho.mqtt import client as paho
 
-    client, topics, ready = paho.Client(paho.CallbackAPIVersion.VERSION2), {}, threading.Event()
+    client = paho.Client(paho.CallbackAPIVersion.VERSION2, lasting_id, clean_session=not lasting_id)
+    topics, ready = {}, threading.Event()
     client.on_message = lambda _, __, m: topics.setdefault(m.topic, []).append(m.payload.decode())
     client.on_subscribe = lambda *_: ready.set()
     if login:

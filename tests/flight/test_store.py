@@ -1,7 +1,9 @@
 import json
+import os
 import shutil
 import threading
 from dataclasses import replace
+from io import FileIO
 from pathlib import Path
 from unittest.mock import Mock
 
@@ -10,9 +12,19 @@ import cv2
 from edgefire.flight.events import Capture, Source
 from edgefire.flight.loop import Watch
 from edgefire.flight.plan import Outputs, Plan
+from edgefire.flight.store import writer
+from edgefire.flight.store.jsonl import LineFile
 from edgefire.flight.store.writer import Writer
 from edgefire.runtime.frame import Frame
-from tests.flight.standins import LABELS, Collector, count_frames, found, ground, read_lines
+from tests.flight.standins import (
+    LABELS,
+    Collector,
+    count_frames,
+    found,
+    ground,
+    read_lines,
+    wait_for,
+)
 
 CAMERA = Source("camera 0", Path("camera"), 10)
 
@@ -50,6 +62,28 @@ def test_alerts_go_on_when_the_log_cannot_be_written():
     assert "No space left" in fly(Plan(live=True, jsonl=Path("/dev/full")))
 
 
+def test_lines_that_the_disk_refused_are_written_whole_when_it_is_back(tmp_path, monkeypatch):
+    monkeypatch.setattr(writer, "_RETRY_AFTER_S", 0)
+    monkeypatch.setattr(writer, "_MENDED_AFTER_S", 0)
+    lines, room, write = LineFile(FileIO(tmp_path / "log", "w"), "the log", True), [12], os.write
+
+    def filling(descriptor, data):
+        if not (taken := min(room[0], len(data))):
+            raise OSError(28, "No space left on device")
+        room[0] -= taken
+        return write(descriptor, data[:taken])
+
+    monkeypatch.setattr(os, "write", filling)
+    for number in range(3):
+        lines.add({"n": number})
+    assert "No space left" in wait_for(lines.problem)
+    room[0] = 1000
+    lines.add({"n": 3})
+    wait_for(lambda: lines.problem() is None)
+    lines.close()
+    assert read_lines(tmp_path / "log") == [{"n": number} for number in range(4)]
+
+
 def test_disk_that_is_full_from_the_start_does_not_stop_a_camera(tmp_path, monkeypatch):
     def full(*arguments, **options):
         raise OSError(28, "No space left on device")
@@ -66,9 +100,9 @@ def test_snapshots_go_on_without_a_video_encoder(tmp_path, monkeypatch):
 
 
 def test_stalled_disk_blocks_nobody_and_its_queue_is_bounded():
-    writer, release = Writer("the video", backlog=4), threading.Event()
+    video, release = Writer("the video", backlog=4), threading.Event()
     for _ in range(100):
-        writer.submit(release.wait)
-    assert writer.skipped >= 95 and "left out" in writer.problem()
+        video.submit(release.wait)
+    assert video.skipped >= 95 and "left out" in video.problem()
     release.set()
-    writer.close()
+    video.close()

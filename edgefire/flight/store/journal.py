@@ -5,7 +5,7 @@ from __future__ import annotations
 import itertools
 import json
 import re
-from dataclasses import dataclass, field
+from dataclasses import astuple, dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +17,7 @@ from edgefire.flight.events import Event
 
 JOURNAL, GEOJSON = "events.jsonl", "fires.geojson"
 JOURNAL_FORMAT = 1
+_ROUND_THE_EARTH_M = 4e7
 _FLIGHT_NAME = re.compile(r"flight-(\d+)")
 
 
@@ -80,10 +81,13 @@ class Flight:
             self.sources.append(str(record["source"]))
         elif kind in ("new", "update", "end") and record["label"] != "test":
             event = msgspec.convert(record, Event)
+            _check_place(*(astuple(event.position) if event.position else ()))
+            _check_place(*event.seen_from or ())
             first = Sighted(event, str(record["time"]), t_s)
             self.fires.setdefault(event.id, first).event = event
         elif kind == "aircraft":
-            self.track.append((t_s, float(record["lat"]), float(record["lon"])))
+            _check_place(lat := float(record["lat"]), lon := float(record["lon"]))
+            self.track.append((t_s, lat, lon))
         elif kind == "blind":
             self.blind.append(BlindPeriod(t_s, str(record["cause"])))
         elif kind == "recovered" and self.blind:
@@ -92,6 +96,11 @@ class Flight:
             self.warnings.append(str(record["text"]))
         elif kind == "stop":
             self.frames = int(record["frames"])
+
+
+def _check_place(lat: float = 0, lon: float = 0, radius_m: float = 0) -> None:
+    if not (abs(lat) <= 90 and abs(lon) <= 360 and 0 <= radius_m <= _ROUND_THE_EARTH_M):
+        raise ValueError("no place on Earth")
 
 
 def read_flight(folder: Path) -> Flight:

@@ -4,11 +4,14 @@ from __future__ import annotations
 
 import json
 import os
+import stat
 import sys
 import time
+from collections import deque
 from collections.abc import Sequence
+from io import FileIO
 from pathlib import Path
-from typing import Any, TextIO
+from typing import Any
 
 from edgefire.files import prepare_folder
 from edgefire.flight.events import Scored, Unseen, utc_now
@@ -20,26 +23,37 @@ _SYNC_EVERY_S = 1.0
 
 
 class LineFile(Writer):
-    """Each line leaves the process at once. In a live run it reaches the disk within a second."""
+    """Each line leaves the process at once. In a live run it reaches the disk within a second.
 
-    def __init__(self, stream: TextIO, what: str, live: bool) -> None:
+    While the disk refuses them, the latest lines wait in memory.
+    """
+
+    def __init__(self, stream: FileIO, what: str, live: bool) -> None:
         self._stream, self._synced_s = stream, 0.0
-        self._on_disk = live and stream is not sys.stdout and Path(stream.name).is_file()
+        self._on_disk = live and stream.closefd and stat.S_ISREG(os.fstat(stream.fileno()).st_mode)
+        self._waiting: deque[dict[str, Any]] = deque(maxlen=_BACKLOG_LINES)
+        self._unwritten = b""  # the rest of a line that was begun
         super().__init__(what, _BACKLOG_LINES if live else None)
 
     def add(self, fields: dict[str, Any], urgent: bool = False) -> None:
-        self.submit(lambda: self._write(json.dumps(fields) + "\n", urgent))
+        self.skipped += len(self._waiting) == _BACKLOG_LINES
+        self._waiting.append(fields)
+        self.submit(lambda: self._write(urgent))
 
-    def _write(self, line: str, urgent: bool) -> None:
-        self._stream.write(line)
-        self._stream.flush()
+    def _write(self, urgent: bool) -> None:
+        while self._unwritten or self._waiting:
+            self._unwritten = self._unwritten or f"{json.dumps(self._waiting.popleft())}\n".encode()
+            self._unwritten = self._unwritten[os.write(self._stream.fileno(), self._unwritten) :]
         if self._on_disk and (urgent or time.monotonic() - self._synced_s > _SYNC_EVERY_S):
             os.fsync(self._stream.fileno())
             self._synced_s = time.monotonic()
 
+    def _left_undone(self) -> None:
+        """The next job writes its line too."""
+
     def _release(self) -> None:
-        if self._stream is not sys.stdout:
-            self._stream.close()
+        with self._stream:
+            self._write(urgent=True)
 
 
 class JsonLines(LineFile):
@@ -90,9 +104,9 @@ class JsonLines(LineFile):
         self._lines += 1
 
 
-def _open(path: Path, append: bool) -> TextIO:
+def _open(path: Path, append: bool) -> FileIO:
     if str(path) == "-":
-        return sys.stdout
+        return FileIO(sys.stdout.fileno(), "w", closefd=False)
     if not path.exists():
         prepare_folder(path.parent)
     elif append and path.is_file() and path.stat().st_size:
@@ -100,4 +114,4 @@ def _open(path: Path, append: bool) -> TextIO:
             earlier.seek(-1, os.SEEK_END)
             if earlier.read() != b"\n":  # a power cut has left half a line
                 earlier.write(b"\n")
-    return path.open("a" if append else "w")
+    return FileIO(path, "a" if append else "w")

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import time
+from collections import deque
 from collections.abc import Sequence
+from io import FileIO
 from pathlib import Path
 from typing import Any
 
@@ -22,9 +24,10 @@ class Journal(LineFile):
     """During a live run the GeoJSON has the latest fires. In the end it has all, and the track."""
 
     def __init__(self, folder: Path, live: bool) -> None:
-        super().__init__((folder / journal.JOURNAL).open("x"), "the events", live)
+        super().__init__(FileIO(folder / journal.JOURNAL, "x"), "the events", live)
         self._folder, self._live = folder, live
         self._latest, self._map_is_old = journal.Flight(folder), False
+        self._unmapped: deque[dict[str, Any]] = deque(maxlen=_FIRES_ON_THE_LIVE_MAP)
         self._started_s = time.monotonic()
         self._played_s = self._earlier_videos_s = self._noted_s = 0.0
         self._source: str | None = None
@@ -56,7 +59,7 @@ class Journal(LineFile):
     def alert(self, alert: Alert, scored: Scored | None) -> None:
         record = self._note(alert.type, 0.0, **alert.record())
         if self._live:
-            self.submit(lambda: self._remember(record))
+            self._unmapped.append(record)
 
     def health(self, health: Health) -> None:
         for text in health.warnings:
@@ -80,16 +83,15 @@ class Journal(LineFile):
         self.add(record, urgent=kind != "aircraft")
         return record
 
-    def _remember(self, record: dict[str, Any]) -> None:
-        self._latest.add(record)
-        self._map_is_old = True
-        if len(self._latest.fires) > _FIRES_ON_THE_LIVE_MAP:
-            del self._latest.fires[next(iter(self._latest.fires))]
-
     def _refresh_map(self) -> None:
+        while self._unmapped:
+            self._latest.add(self._unmapped.popleft())
+            self._map_is_old = True
+            if len(self._latest.fires) > _FIRES_ON_THE_LIVE_MAP:
+                del self._latest.fires[next(iter(self._latest.fires))]
         if self._map_is_old:
-            self._map_is_old = False
             journal.write_geojson(self._latest)
+            self._map_is_old = False
 
     def _release(self) -> None:
         super()._release()

@@ -63,7 +63,10 @@ def write_report(folder: Path, target: Path | None = None) -> Path:
 
 def _snapshot(folder: Path, event_id: int) -> str | None:
     path = journal.snapshot_path(folder, event_id)
-    return base64.b64encode(path.read_bytes()).decode() if path.is_file() else None
+    # A link in a folder from someone else could put one of the reader's own files in the page.
+    if not (path.is_file() and path.resolve().is_relative_to(folder.resolve())):
+        return None
+    return base64.b64encode(path.read_bytes()).decode()
 
 
 def _map(flight: journal.Flight) -> dict[str, Any] | None:
