@@ -12,16 +12,28 @@ from pathlib import Path
 from edgefire.errors import InputError
 
 
-def read_limited(path: Path, most_bytes: int) -> bytes:
-    """A plain file's contents. A larger one, or a pipe or device that may never end, is refused."""
+@contextmanager
+def _reading(path: Path) -> Iterator[None]:
     try:
-        if (status := path.stat()).st_size > most_bytes:
-            raise InputError(f"{path} is larger than the limit of {most_bytes >> 20} MiB.")
-        if not stat.S_ISREG(status.st_mode):
-            raise InputError(f"Cannot read {path}: it is not a plain file.")
-        return path.read_bytes()
+        yield
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error.strerror}.") from error
+
+
+def check_size(path: Path, most_bytes: int) -> None:
+    """Refuse a file that is larger, and a pipe or device, which may never end."""
+    with _reading(path):
+        status = path.stat()
+    if status.st_size > most_bytes:
+        raise InputError(f"{path} is larger than the limit of {most_bytes >> 20} MiB.")
+    if not stat.S_ISREG(status.st_mode):
+        raise InputError(f"Cannot read {path}: it is not a plain file.")
+
+
+def read_limited(path: Path, most_bytes: int) -> bytes:
+    check_size(path, most_bytes)
+    with _reading(path):
+        return path.read_bytes()
 
 
 def prepare_folder(folder: Path) -> None:

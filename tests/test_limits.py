@@ -1,17 +1,26 @@
 """Input past a stated limit is refused at once, and damaged input gets one line."""
 
+import inspect
 import os
 import resource
 import struct
+import typing
 import zlib
 
 import cv2
 import numpy as np
 import onnx
 import pytest
+import typer
+from typer.testing import CliRunner
 
 from edgefire import Detector, EdgefireError, InputError
+from edgefire.cli import app
+from edgefire.data.coco import is_coco_file
+from edgefire.data.labels import read_lines
 from edgefire.data.pictures import read_picture
+from edgefire.measure.profiling.result import read_profile
+from edgefire.models.checkpoint import load_checkpoint
 from edgefire.runtime.model import BUNDLED_MODEL
 from edgefire.text import read_yaml
 from tests.samples import constant_model, one_fire
@@ -34,7 +43,11 @@ def test_picture_that_claims_a_gigapixel_is_refused_under_a_memory_cap(edgefire,
 
 @pytest.mark.parametrize(
     ("name", "read"),
-    [("a.jpg", read_picture), ("a.onnx", Detector), ("a.engine", Detector), ("a.yaml", read_yaml)],
+    [
+        *[("a.jpg", read_picture), ("a.onnx", Detector), ("a.engine", Detector)],
+        *[("a.yaml", read_yaml), ("a.txt", read_lines), ("a.json", is_coco_file)],
+        *[("a.safetensors", load_checkpoint), ("a.pt", load_checkpoint), ("a.json", read_profile)],
+    ],
 )
 def test_huge_file_and_endless_pipe_are_refused_unread(tmp_path, name, read):
     with (tmp_path / name).open("wb") as sparse:
@@ -45,6 +58,18 @@ def test_huge_file_and_endless_pipe_are_refused_unread(tmp_path, name, read):
     os.mkfifo(tmp_path / name)
     with pytest.raises(InputError, match="not a plain file"):
         read(tmp_path / name)
+
+
+def test_no_ranged_option_takes_nan():
+    """NaN passes a range check, and as a limit it compares false: a gate that cannot fail."""
+    commands, tried = typer.main.get_command(app).commands, 0
+    for name, command in commands.items():
+        hints = typing.get_type_hints(inspect.unwrap(command.callback))
+        for option in command.params:
+            if "float" in str(hints[option.name]) and option.name not in ("conf", "iou"):
+                result, tried = CliRunner().invoke(app, [name, option.opts[0], "nan"]), tried + 1
+                assert f"Invalid value for '{option.opts[0]}'" in result.output, (name, option.name)
+    assert tried > 30
 
 
 def test_too_many_classes_are_refused(tmp_path):

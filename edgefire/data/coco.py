@@ -13,6 +13,9 @@ import msgspec
 from edgefire.data.labels import Box, SplitBuilder, labelled_size, to_shares
 from edgefire.data.layout import Layout, split_named
 from edgefire.errors import InputError
+from edgefire.files import read_limited
+
+MAX_COCO_BYTES = 2 << 30
 
 
 @dataclass(frozen=True)
@@ -49,7 +52,7 @@ def is_coco_file(path: Path) -> bool:
     # The original release has captions and key points beside its boxes.
     if re.match("captions_|person_keypoints_", path.name):
         return False
-    text = path.read_bytes().replace(b"\0", b"")
+    text = read_limited(path, MAX_COCO_BYTES).replace(b"\0", b"")
     return b'"file_name"' in text and b'"annotations"' in text
 
 
@@ -127,7 +130,7 @@ class CocoDataset:
 
 def _decode(path: Path) -> _File:
     try:
-        text = path.read_bytes().removeprefix(codecs.BOM_UTF8)
+        text = read_limited(path, MAX_COCO_BYTES).removeprefix(codecs.BOM_UTF8)
         return msgspec.json.decode(text, type=_File, strict=False)
     except (msgspec.DecodeError, UnicodeDecodeError) as error:
         raise InputError(f"{path} is not a COCO file in UTF-8: {error}.") from error

@@ -12,11 +12,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from edgefire.errors import InputError
+from edgefire.files import read_limited
 
 log = logging.getLogger(__name__)
 
 # Labelling tools let boxes run a little past the edge. More than this is another unit.
 MAX_OVERSHOOT = 0.1
+MAX_LABEL_BYTES = 64 << 20  # of a label file, or a list of pictures or classes
 
 _NOTES = {
     "unlabelled": "pictures have no label file and count as empty",
@@ -117,8 +119,6 @@ def labelled_size(picture: Path, width: float, height: float) -> tuple[float, fl
 
 def read_lines(path: Path) -> list[str]:
     try:
-        return path.read_text(encoding="utf-8-sig").splitlines()
+        return read_limited(path, MAX_LABEL_BYTES).decode("utf-8-sig").splitlines()
     except UnicodeDecodeError as error:
         raise InputError(f"{path} is not UTF-8 text. Save it as UTF-8.") from error
-    except OSError as error:
-        raise InputError(f"Cannot read {path}: {error.strerror}.") from error

@@ -7,13 +7,23 @@ from pathlib import Path
 from xml.etree.ElementTree import Element, TreeBuilder
 from xml.parsers import expat
 
-from edgefire.data.labels import Box, SplitBuilder, labelled_size, read_lines, to_shares
+from edgefire.data.labels import (
+    MAX_LABEL_BYTES,
+    Box,
+    SplitBuilder,
+    labelled_size,
+    read_lines,
+    to_shares,
+)
 from edgefire.data.layout import Layout, split_named
 from edgefire.errors import InputError
+from edgefire.files import read_limited
 
 
 def is_voc_file(path: Path) -> bool:
     """Cameras leave XML files beside their pictures too."""
+    if not path.is_file():
+        return False
     with path.open("rb") as file:
         return b"<annotation" in file.read(1024).replace(b"\0", b"")
 
@@ -77,8 +87,9 @@ def _parse(path: Path) -> Element:
         tag, {"line": str(parser.CurrentLineNumber)}
     )
     parser.EndElementHandler, parser.CharacterDataHandler = builder.end, builder.data
+    contents = read_limited(path, MAX_LABEL_BYTES)
     try:
-        parser.Parse(path.read_bytes(), True)
+        parser.Parse(contents, True)
     except expat.ExpatError as error:
         reason = expat.ErrorString(error.code)
         raise InputError(f"{path}, line {error.lineno}: not valid XML ({reason}).") from error

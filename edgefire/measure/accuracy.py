@@ -12,7 +12,7 @@ from faster_coco_eval import COCO, COCOeval_faster
 from numpy.typing import NDArray
 
 from edgefire.data.dataset import Split
-from edgefire.data.pictures import read_picture
+from edgefire.data.pictures import read_ahead
 from edgefire.errors import InputError
 from edgefire.progress import Track, silently
 from edgefire.runtime.detections import Detections
@@ -61,8 +61,8 @@ def predict(
     detect: Callable[[NDArray[np.uint8]], Detections], split: Split, track: Track = silently
 ) -> list[Prediction]:
     """Run `detect`, which should keep scores down to `PROTOCOL_CONF`, on every picture."""
-    samples = track(split.samples, "Scoring", len(split.samples))
-    pictures = (read_picture(sample.path) for sample in samples)
+    reads = read_ahead(sample.path for sample in split.samples)
+    pictures = (read.result() for read in track(reads, "Scoring", len(split.samples)))
     return [Prediction((pixels.shape[0], pixels.shape[1]), detect(pixels)) for pixels in pictures]
 
 

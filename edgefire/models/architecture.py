@@ -10,6 +10,7 @@ from edgefire.errors import InputError
 Activation = Literal["silu", "relu"]
 
 DEFAULT_ARCH = "frw"
+MAX_DEPTH, MAX_WIDTH = 64, 4096
 
 
 @dataclass(frozen=True)
@@ -26,6 +27,12 @@ class Architecture:
     rep_activation: Activation | None = None  # of the RepVGG units; by default `activation`
     linear_expand: bool = False  # a partial block ends without an activation
     class_width: int | None = None  # by default it follows from the number of classes
+
+    def __post_init__(self) -> None:
+        if not all(0 <= depth <= MAX_DEPTH for depth in (*self.depths, self.neck_depth)):
+            raise InputError(f"a stage must have 0 to {MAX_DEPTH} blocks")
+        if not all(1 <= width <= MAX_WIDTH for width in (*self.widths, self.class_width or 1)):
+            raise InputError(f"a layer must have 1 to {MAX_WIDTH} channels")
 
     def is_variant_of(self, other: Architecture) -> bool:
         """Whether the two differ at most in their activation and in the open points."""

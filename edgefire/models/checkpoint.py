@@ -12,8 +12,9 @@ from safetensors.torch import save
 from torch import Tensor
 
 from edgefire.errors import InputError
-from edgefire.files import atomic_path
+from edgefire.files import atomic_path, check_size
 from edgefire.models.architecture import Architecture
+from edgefire.models.imported.archive import MAX_ARCHIVE_BYTES
 from edgefire.models.imported.ultralytics import read_ultralytics
 from edgefire.models.network import Network
 from edgefire.runtime.description import METADATA_KEY, Description, decode_versioned
@@ -79,6 +80,7 @@ def load_checkpoint(path: Path) -> Checkpoint:
     if path.suffix.lower() in (".onnx", ".engine"):
         raise InputError(f"{path} is an export. Name the .safetensors or .pt that it came from.")
     try:
+        check_size(path, MAX_ARCHIVE_BYTES)
         with safe_open(path, "pt") as stored:
             metadata = stored.metadata() or {}
             tensors = {name: stored.get_tensor(name) for name in stored.keys()}  # noqa: SIM118

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Literal
 
 from edgefire.board import Board
-from edgefire.errors import InputError
+from edgefire.files import read_limited
 from edgefire.measure.sensors.sampling import Kind
 from edgefire.runtime.description import decode_versioned
 
@@ -212,11 +212,6 @@ class Profile:
 
 
 def read_profile(path: Path) -> Profile:
-    try:
-        if path.stat().st_size > MAX_PROFILE_BYTES:
-            raise InputError(f"{path} is over the limit of {MAX_PROFILE_BYTES // MB} MiB.")
-        data = path.read_bytes()
-    except OSError as error:
-        raise InputError(f"Cannot read {path}: {error.strerror}.") from error
+    data = read_limited(path, MAX_PROFILE_BYTES)
     text = data.decode(json.detect_encoding(data), errors="replace")
     return decode_versioned(text, Profile, PROFILE_FORMAT, path)

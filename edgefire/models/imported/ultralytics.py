@@ -13,6 +13,7 @@ import msgspec
 import torch
 
 from edgefire.errors import InputError
+from edgefire.files import check_size
 from edgefire.models.architecture import Architecture
 from edgefire.models.imported import units
 from edgefire.models.imported.archive import MAX_ARCHIVE_BYTES, Archive, Layer, Record, Unmappable
@@ -58,6 +59,7 @@ class Imported(NamedTuple):
 
 
 def read_ultralytics(path: Path) -> Imported:
+    check_size(path, MAX_ARCHIVE_BYTES)
     try:
         with zipfile.ZipFile(path) as stored, torch.random.fork_rng([]):
             return _read(Archive(path, stored), path)
