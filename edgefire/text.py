@@ -1,7 +1,8 @@
-"""Reading the YAML files that people write."""
+"""Reading the YAML files and the names that people write."""
 
 from __future__ import annotations
 
+import unicodedata
 from pathlib import Path
 from typing import Any
 
@@ -9,6 +10,11 @@ from edgefire.errors import InputError
 from edgefire.files import read_limited
 
 MAX_YAML_BYTES = 1 << 20
+
+
+def name_key(name: str) -> str:
+    """What two spellings of one class share, whatever their case, spaces or form of accent."""
+    return " ".join(unicodedata.normalize("NFKC", name).casefold().split())
 
 
 def read_yaml(path: Path) -> dict[str, Any]:
@@ -20,7 +26,10 @@ def read_yaml(path: Path) -> dict[str, Any]:
     except yaml.MarkedYAMLError as error:
         # The library's own message quotes the line, which may hold a password.
         line = error.problem_mark.line + 1 if error.problem_mark else 1
-        raise InputError(f"{path}, line {line}: not valid YAML ({error.problem}).") from error
+        raise InputError(
+            f"{path}, line {line}: not valid YAML ({error.problem}). "
+            "If it looks right, look there or just above for a tab or a non-breaking space."
+        ) from error
     except (yaml.YAMLError, RecursionError) as error:
         raise InputError(f"{path} is not YAML text. Save it as UTF-8.") from error
     if not isinstance(contents, dict):

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import atexit
 import gc
+import io
 import os
 import sys
 
@@ -61,6 +62,8 @@ def main() -> None:
     # Nearly every object comes from an import and stays. Sweeping them is a fifth of a short run.
     gc.set_threshold(50_000)
     atexit.register(gc.freeze)
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a class's name may not fit the locale
+        sys.stdout.reconfigure(errors="backslashreplace")
     console.show_log()
     try:
         app(prog_name="edgefire")

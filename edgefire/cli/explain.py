@@ -10,6 +10,7 @@ from typer import Argument, Option
 from edgefire.cli import arguments, console
 from edgefire.errors import InputError
 from edgefire.runtime.defaults import DEFAULT_CONF, DEFAULT_IOU
+from edgefire.text import name_key
 
 
 def explain(
@@ -46,7 +47,7 @@ def explain(
         raise InputError(f"{output} is the picture itself. Name another file to write.")
     checkpoint = load_checkpoint(model or BUNDLED_CHECKPOINT)
     names = checkpoint.class_names
-    class_ids = [i for i, name in enumerate(names) if (label or name).casefold() == name.casefold()]
+    class_ids = [i for i, name in enumerate(names) if name_key(label or name) == name_key(name)]
     if not class_ids:
         raise InputError(f"The model has no class '{label}'. It finds {', '.join(names)}.")
     size = arguments.parse_size(imgsz)

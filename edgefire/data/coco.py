@@ -31,7 +31,7 @@ class _Annotation:
     image_id: int | str
     category_id: int | str
     bbox: tuple[float, float, float, float]
-    iscrowd: bool | None = False
+    iscrowd: bool | float | None = False
 
 
 @dataclass(frozen=True)
@@ -73,8 +73,8 @@ class CocoDataset:
             raise InputError(f"{path} and {others[0]} are for the same split. Name one as --data.")
         contents = _decode(path)
         names = _class_names(contents)
-        if not names:
-            raise InputError(f"{path} names no categories.")
+        if not (names and all(names.values())):
+            raise InputError(f"{path} has no categories, or one without a name.")
         builder = SplitBuilder(sorted(names.values(), key=str.casefold))
         pictures = {
             str(item.id): self._find(item.file_name, path, split) for item in contents.images

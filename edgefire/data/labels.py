@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 
 from edgefire.errors import InputError
 from edgefire.files import read_limited
+from edgefire.text import name_key
 
 log = logging.getLogger(__name__)
 
@@ -52,12 +53,12 @@ class Split:
 
 
 class SplitBuilder:
-    """Collects a split's samples. Names that differ only in case are one class."""
+    """Collects a split's samples. Names that differ only in spelling are one class."""
 
     def __init__(self, class_names: Iterable[str]) -> None:
         spellings: dict[str, str] = {}
         for name in class_names:
-            spellings.setdefault(name.casefold(), name)
+            spellings.setdefault(name_key(name), name)
         self._ids = {key: index for index, key in enumerate(spellings)}
         self.split = Split(tuple(spellings.values()), [])
         self.counts: Counter[str] = Counter()
@@ -71,7 +72,7 @@ class SplitBuilder:
             if x2 > x1 and y2 > y1:
                 moved = max(abs(old - new) for old, new in zip(box, clipped, strict=True))
                 self.counts["clipped"] += moved > 1e-3
-                class_ids.append(self._ids[name.casefold()])
+                class_ids.append(self._ids[name_key(name)])
                 kept.append(clipped)
             else:
                 self.counts["empty"] += 1

@@ -12,7 +12,7 @@ from edgefire.data.labels import MAX_OVERSHOOT, Box, SplitBuilder, read_lines
 from edgefire.data.layout import Layout, split_named
 from edgefire.data.pictures import find_files
 from edgefire.errors import InputError
-from edgefire.text import read_yaml
+from edgefire.text import name_key, read_yaml
 
 YAML_SUFFIXES = (".yaml", ".yml")
 
@@ -125,7 +125,7 @@ def _choose_names(sources: list[Path], given: Sequence[str] | None, data: Path) 
             "data.yaml, as in 'names: [smoke, fire]', or to train and eval as --names smoke,fire."
         )
     if names and given:
-        old, new = ([name.casefold() for name in side] for side in (names, given))
+        old, new = (list(map(name_key, side)) for side in (names, given))
         if len(old) != len(new) or any(b != a and b in old for a, b in zip(old, new, strict=True)):
             raise InputError(
                 f"{stated[tuple(names)]} says that the classes are {', '.join(names)}, which "
@@ -143,7 +143,11 @@ def _stated_names(path: Path) -> list[str]:
         names = [stated[index] for index in range(len(stated))]
     else:
         names = stated
-    return [name.strip() for name in names]
+    if not all(names := [name.strip() for name in names]):
+        raise InputError(
+            f"{path} gives class {names.index('')} no name. Name it, or remove the line."
+        )
+    return names
 
 
 def _resolve(entry: str, roots: list[Path], named_in: Path) -> Path:

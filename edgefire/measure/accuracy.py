@@ -16,6 +16,7 @@ from edgefire.data.pictures import read_ahead
 from edgefire.errors import InputError
 from edgefire.progress import Track, silently
 from edgefire.runtime.detections import Detections
+from edgefire.text import name_key
 
 log = logging.getLogger(__name__)
 
@@ -68,11 +69,11 @@ def predict(
 
 def match_classes(model_names: Sequence[str], data_names: Sequence[str]) -> dict[int, int]:
     """The dataset's id for each of the model's classes that it has, by name in any case."""
-    ids = {name.casefold(): index for index, name in enumerate(data_names)}
+    ids = {name_key(name): index for index, name in enumerate(data_names)}
     matched = {
-        index: ids[name.strip().casefold()]
+        index: ids[name_key(name)]
         for index, name in enumerate(model_names)
-        if name.strip().casefold() in ids
+        if name_key(name) in ids
     }
     if not matched:
         raise InputError(

@@ -9,6 +9,7 @@ from dataclasses import replace
 from edgefire.models.architecture import PARTS
 from edgefire.models.checkpoint import Checkpoint
 from edgefire.models.network import Network
+from edgefire.text import name_key
 
 log = logging.getLogger(__name__)
 
@@ -25,11 +26,11 @@ def with_relu(checkpoint: Checkpoint) -> Checkpoint:
 def with_classes(checkpoint: Checkpoint, class_names: Sequence[str]) -> Network:
     """A new network. Classes that the checkpoint has by name keep their weights."""
     trained = checkpoint.network
-    known = {name.strip().casefold(): index for index, name in enumerate(checkpoint.class_names)}
+    known = {name_key(name): index for index, name in enumerate(checkpoint.class_names)}
     rows = {
-        new: known[name.casefold()]
+        new: known[name_key(name)]
         for new, name in enumerate(class_names)
-        if name.casefold() in known
+        if name_key(name) in known
     }
     architecture = replace(trained.architecture, class_width=trained.head.class_width)
     network = Network(architecture, len(class_names))

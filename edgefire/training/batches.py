@@ -16,6 +16,7 @@ from edgefire import scenes
 from edgefire.data.dataset import Split
 from edgefire.data.pictures import read_picture
 from edgefire.errors import InputError
+from edgefire.text import name_key
 from edgefire.training.augment import Augmenter, Scene
 from edgefire.training.settings import Recipe
 from edgefire.training.team import ALONE, Team
@@ -106,7 +107,7 @@ class _Epoch(Dataset[Batch]):
 def _render(recipe: Recipe, class_names: tuple[str, ...]) -> list[Scene]:
     if not recipe.rendered:
         return []
-    names = [name.casefold() for name in class_names]
+    names = list(map(name_key, class_names))
     if not set(scenes.CLASS_NAMES) <= set(names):
         raise InputError(
             f"Rendered pictures show fire and smoke, but the dataset has {', '.join(class_names)}."
