@@ -97,6 +97,19 @@ KERNEL void ef_blend_columns_avx2(const ef_column_taps *taps, const float *row, 
     ef_blend_columns_scalar(taps, row, begin, end, channels);
 }
 
+KERNEL void ef_sample_avx2(const ef_samples *samples, const uint8_t *row, int x, int end,
+                           float *out) {
+    const ef_samples s = *samples;
+    for (const int32_t *windows = s.windows + x / EF_LANES; x + 8 <= end; x += 8, windows += 2) {
+        __m256i bytes = _mm256_loadu2_m128i((const __m128i *)(row + windows[1]),
+                                            (const __m128i *)(row + windows[0]));
+        bytes = _mm256_shuffle_epi8(bytes, _mm256_loadu_si256((const __m256i *)(s.places + x)));
+        _mm256_storeu_ps(out + x,
+                         _mm256_mul_ps(_mm256_cvtepi32_ps(bytes), _mm256_set1_ps(1 / 255.0f)));
+    }
+    ef_sample_scalar(samples, row, x, end, out);
+}
+
 /* Sums and weights fit in the low halves of their lanes, so a 16-bit multiply will do. */
 INLINE __m256i weigh_sums(const float *sums, int weight) {
     __m256 scaled = _mm256_mul_ps(_mm256_loadu_ps(sums), _mm256_set1_ps(EF_SUM_UNIT));
@@ -249,6 +262,7 @@ const ef_kernels ef_kernels_avx2 = {
     .name = "avx2",
     .blend_rows = ef_blend_rows_avx2,
     .blend_columns = ef_blend_columns_avx2,
+    .sample = ef_sample_avx2,
     .blend_fixed = ef_blend_fixed_avx2,
     .yuv_to_rgb = ef_yuv_to_rgb_avx2,
     .pack_bytes = ef_pack_bytes_avx2,

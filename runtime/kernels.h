@@ -43,6 +43,15 @@ typedef struct {
     ef_fold fold;
 } ef_column_taps;
 
+/* One channel of a row in which every target pixel is one source byte. Each group of EF_LANES
+ * pixels lies within a window of EF_WINDOW bytes, so that one shuffle fetches it. */
+#define EF_WINDOW 16
+#define EF_NO_BYTE 0x80808000u /* a shuffle's upper three bytes, which then read as zero */
+typedef struct {
+    int32_t *windows; /* [width / EF_LANES]: where in the row a group's window begins */
+    uint32_t *places; /* [width]: EF_NO_BYTE, and the byte's place in its window */
+} ef_samples;
+
 /* Scores of shape (classes, anchors), contiguous along the anchors. */
 typedef struct {
     const float *values;
@@ -69,6 +78,10 @@ typedef void ef_blend_rows(const ef_row_taps *taps, int begin, int end, float *o
 /* Writes as many of `channels` as the fold has, limited to 1. */
 typedef void ef_blend_columns(const ef_column_taps *taps, const float *row, int begin, int end,
                               float *const channels[3]);
+
+/* The bytes that `samples` names, scaled to 0..1. */
+typedef void ef_sample(const ef_samples *samples, const uint8_t *row, int begin, int end,
+                       float *out);
 
 /* ef_fixed_blend of two rows of sums. */
 typedef void ef_blend_fixed(const float *upper, const float *lower, int lower_weight, int begin,
@@ -97,6 +110,7 @@ typedef struct {
     const char *name;
     ef_blend_rows *blend_rows;
     ef_blend_columns *blend_columns;
+    ef_sample *sample;
     ef_blend_fixed *blend_fixed;
     ef_yuv_to_rgb *yuv_to_rgb;
     ef_pack_bytes *pack_bytes;
@@ -107,6 +121,7 @@ typedef struct {
 
 ef_blend_rows ef_blend_rows_scalar;
 ef_blend_columns ef_blend_columns_scalar;
+ef_sample ef_sample_scalar;
 ef_blend_fixed ef_blend_fixed_scalar;
 ef_yuv_to_rgb ef_yuv_to_rgb_scalar;
 ef_pack_bytes ef_pack_bytes_scalar;

@@ -47,6 +47,7 @@ typedef struct {
     float *row_weights; /* [height][max_row_taps] */
     int max_row_taps;
     ef_column_taps columns;
+    ef_samples samples[3]; /* in its place, for each channel, if the letterbox only samples */
 } plane_tables;
 
 struct ef_letterbox {
@@ -54,7 +55,7 @@ struct ef_letterbox {
     const ef_kernels *kernels;
     plane_tables planes[2];
     int plane_count, row_bytes;
-    bool fixed_point;
+    bool fixed_point, samples;
     ef_axis down;
     float *row;             /* row_bytes floats, then zeros as far as any chunk reaches */
     float *lines[LINES][3]; /* channels of the content's width, on their way to the output */
@@ -158,13 +159,40 @@ static bool only_samples(ef_axis axis) {
     return axis.source % axis.target == 0 && axis.source / axis.target % 2 == 1;
 }
 
+/* Pixels of one channel, `ratio` apart: whether a group of them fits in a window. */
+static bool fit_a_window(const plane_layout *layout, int ratio, int row_bytes) {
+    for (int i = 0; i < layout->channel_count; i++) {
+        const channel_layout channel = layout->channels[i];
+        const int steps = ((EF_LANES - 1) * ratio + channel.shift) >> channel.shift;
+        if (steps * channel.step >= EF_WINDOW) return false;
+    }
+    return row_bytes >= EF_WINDOW;
+}
+
+static bool build_samples(ef_samples *samples, ef_axis axis, channel_layout channel,
+                          int row_bytes) {
+    samples->windows = malloc(((size_t)axis.target / EF_LANES + 1) * sizeof(int32_t));
+    samples->places = malloc((size_t)axis.target * sizeof(uint32_t));
+    if (!samples->windows || !samples->places) return false;
+    for (int x = 0; x < axis.target; x++) {
+        const int byte = byte_of(channel, ef_tap_span(axis, x).first), last = row_bytes - EF_WINDOW;
+        if (x % EF_LANES == 0) samples->windows[x / EF_LANES] = byte < last ? byte : last;
+        samples->places[x] = EF_NO_BYTE | (uint32_t)(byte - samples->windows[x / EF_LANES]);
+    }
+    return true;
+}
+
 static bool build_tables(ef_letterbox *self) {
     const ef_geometry *g = &self->geometry;
     const ef_axis down = {g->frame_height, g->height, g->area};
     const ef_axis across = {g->frame_width, g->width, g->area};
     self->down = down;
-    self->fixed_point = !formats[g->format].yuv && !ef_axis_averages(down) &&
-                        !ef_axis_averages(across) && !(only_samples(down) && only_samples(across));
+    const bool bilinear = !ef_axis_averages(down) && !ef_axis_averages(across);
+    self->samples = bilinear && only_samples(down) && only_samples(across);
+    self->fixed_point = bilinear && !self->samples && !formats[g->format].yuv;
+    for (int i = 0; i < self->plane_count; i++)
+        self->samples &= fit_a_window(formats[g->format].planes[i], across.source / across.target,
+                                      self->row_bytes);
     for (int i = 0; i < 3 * LINES; i++)
         if (!(self->lines[i / 3][i % 3] = aligned_zeros((size_t)g->width))) return false;
     size_t padding = 0;
@@ -173,6 +201,9 @@ static bool build_tables(ef_letterbox *self) {
         plane_tables *plane = &self->planes[i];
         if (!build_rows(plane, down, layout->row_shift, i * g->frame_height)) return false;
         if (!build_columns(&plane->columns, across, layout, self->fixed_point)) return false;
+        for (int k = 0; self->samples && k < layout->channel_count; k++)
+            if (!build_samples(&plane->samples[k], across, layout->channels[k], self->row_bytes))
+                return false;
         padding += (size_t)plane->columns.chunks * EF_LANES;
     }
     self->row = aligned_zeros(self->row_bytes + padding);
@@ -198,6 +229,10 @@ void ef_letterbox_free(ef_letterbox *self) {
         free(self->planes[i].row_weights);
         free(self->planes[i].columns.starts);
         free(self->planes[i].columns.weights);
+        for (int k = 0; k < 3; k++) {
+            free(self->planes[i].samples[k].windows);
+            free(self->planes[i].samples[k].places);
+        }
     }
     for (int i = 0; i < 3 * LINES; i++) free(self->lines[i / 3][i % 3]);
     free(self->row);
@@ -236,8 +271,22 @@ static void blend(ef_letterbox *self, const plane_tables *plane, source frame, i
     self->kernels->blend_columns(&plane->columns, self->row, 0, plane->columns.width, channels);
 }
 
+static void sample_row(const ef_letterbox *self, const plane_tables *plane, source frame, int y,
+                       float *const channels[3]) {
+    const int next = y + 1 < self->geometry.height ? y + 1 : y;
+    const uint8_t *row = frame.pixels + plane->row_spans[y].first * frame.stride_bytes;
+    const uint8_t *ahead = frame.pixels + plane->row_spans[next].first * frame.stride_bytes;
+    for (int i = 0; i < self->row_bytes; i += CACHE_LINE) __builtin_prefetch(ahead + i, 0, 2);
+    for (int i = 0; i < 3 && plane->samples[i].places; i++)
+        self->kernels->sample(&plane->samples[i], row, 0, self->geometry.width, channels[i]);
+}
+
 static void resize_row(ef_letterbox *self, const plane_tables *plane, source frame, int y,
                        float *const channels[3]) {
+    if (self->samples) {
+        sample_row(self, plane, frame, y, channels);
+        return;
+    }
     const float *weights = plane->row_weights + (size_t)y * plane->max_row_taps;
     blend(self, plane, frame, y, plane->row_spans[y], weights, channels);
 }

@@ -76,6 +76,16 @@ static void ef_blend_columns_neon(const ef_column_taps *taps, const float *row, 
     ef_blend_columns_scalar(taps, row, x, end, channels);
 }
 
+static void ef_sample_neon(const ef_samples *samples, const uint8_t *row, int x, int end,
+                           float *out) {
+    for (; x + 4 <= end; x += 4) {
+        uint8x16_t window = vld1q_u8(row + samples->windows[x / EF_LANES]);
+        uint8x16_t bytes = vqtbl1q_u8(window, vreinterpretq_u8_u32(vld1q_u32(samples->places + x)));
+        vst1q_f32(out + x, vmulq_n_f32(vcvtq_f32_u32(vreinterpretq_u32_u8(bytes)), 1 / 255.0f));
+    }
+    ef_sample_scalar(samples, row, x, end, out);
+}
+
 INLINE int32x4_t weigh_sums(const float *sums, int weight) {
     int32x4_t whole = vcvtq_s32_f32(vmulq_n_f32(vld1q_f32(sums), EF_SUM_UNIT));
     return vshrq_n_s32(vmulq_n_s32(whole, weight), 16);
@@ -208,6 +218,7 @@ const ef_kernels ef_kernels_neon = {
     .name = "neon",
     .blend_rows = ef_blend_rows_neon,
     .blend_columns = ef_blend_columns_neon,
+    .sample = ef_sample_neon,
     .blend_fixed = ef_blend_fixed_neon,
     .yuv_to_rgb = ef_yuv_to_rgb_neon,
     .pack_bytes = ef_pack_bytes_neon,

@@ -39,6 +39,12 @@ void ef_blend_columns_scalar(const ef_column_taps *taps, const float *row, int b
     }
 }
 
+void ef_sample_scalar(const ef_samples *samples, const uint8_t *row, int begin, int end,
+                      float *out) {
+    for (int x = begin; x < end; x++)
+        out[x] = row[samples->windows[x / EF_LANES] + (uint8_t)samples->places[x]] * (1 / 255.0f);
+}
+
 void ef_blend_fixed_scalar(const float *upper, const float *lower, int lower_weight, int begin,
                            int end, float *out) {
     for (int x = begin; x < end; x++)
@@ -95,6 +101,7 @@ const ef_kernels ef_kernels_scalar = {
     .name = "scalar",
     .blend_rows = ef_blend_rows_scalar,
     .blend_columns = ef_blend_columns_scalar,
+    .sample = ef_sample_scalar,
     .blend_fixed = ef_blend_fixed_scalar,
     .yuv_to_rgb = ef_yuv_to_rgb_scalar,
     .pack_bytes = ef_pack_bytes_scalar,

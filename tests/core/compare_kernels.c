@@ -41,6 +41,11 @@ static void compare_letterbox(const ef_kernels *const kernels[2]) {
     g.frame_width = unit * (1 + below(100));
     g.height = 1 + below(40);
     g.width = 1 + below(70);
+    if (below(4) == 0) { /* at an odd whole ratio, bilinear only samples */
+        const int ratio = 1 + 2 * below(3);
+        g.frame_height = (g.height *= unit) * ratio;
+        g.frame_width = (g.width *= unit) * ratio;
+    }
     g.top = below(3);
     g.left = below(3);
     g.input_height = g.top + g.height + below(3);
