@@ -6,6 +6,8 @@ import subprocess
 import time
 from pathlib import Path
 
+FRAME_HW, INPUT_HW = (1080, 1920), (384, 640)
+ROUNDS = 8
 SETTLE_SECONDS = 0.15  # for the last contestant's worker threads to stop spinning
 
 

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 import numpy as np
+import onnx
 
 from edgefire.errors import InputError
 from edgefire.graph.editor import Editor, float_value
@@ -14,7 +15,7 @@ from edgefire.graph.precision import to_fp32
 from edgefire.graph.qdq import strip_qdq
 from edgefire.models.architecture import ARCHITECTURES, parse_architecture
 from edgefire.runtime.description import Description, Precision
-from edgefire.runtime.model import BUNDLED_MODEL, Model, load_model
+from edgefire.runtime.model import BUNDLED_MODEL, load_model
 from edgefire.runtime.options import InputSize, check_input_size
 from edgefire.runtime.ort import Session
 
@@ -45,7 +46,7 @@ def describe(subject: str | None = None, size: InputSize | None = None) -> Info:
     if path.suffix.lower() == ".onnx":
         model = load_model(path)
         description, input_hw = model.description, _square(model.input_size(size))
-        parameters, multiply_adds = _measure_graph(model, input_hw)
+        parameters, multiply_adds = measure_graph(model.proto, input_hw)
     else:
         network, description = _open_network(path)
         input_hw = _square(size or description.long_side)
@@ -83,9 +84,9 @@ def _open_network(path: Path) -> tuple[Network, Description]:
     return checkpoint.network, checkpoint.description
 
 
-def _measure_graph(model: Model, input_hw: tuple[int, int]) -> tuple[int, int]:
-    """Runs the graph once, since shape inference gives up on sizes that a graph computes."""
-    editor = Editor(strip_qdq(to_fp32(model.proto))[0])
+def measure_graph(model: onnx.ModelProto, input_hw: tuple[int, int]) -> tuple[int, int]:
+    """Parameters and multiply-adds. It runs once: shape inference gives up on computed sizes."""
+    editor = Editor(strip_qdq(to_fp32(model))[0])
     parameters, kernels = 0, []
     for node in editor.nodes("Conv", "ConvTranspose"):
         if weights := [
