@@ -28,7 +28,7 @@ def compare_processes(peer, frames, options, targets):
         "One 1080p photo": (work / "photo.jpg", 8, 5),
         "A 720p video": (video, 3, 3),
         "200 VGA pictures": (write_folder(work / "vga", frames, (640, 480), 200), 2, 1),
-        "20 photos of 20 megapixels": (
+        "20 photos of 20 MP": (
             write_folder(work / "large", frames, (5472, 3648), 20),
             2,
             1,

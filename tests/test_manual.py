@@ -1,7 +1,9 @@
 """What the manual tells users to type works."""
 
+import os
 import re
 import shlex
+import signal
 import subprocess
 import sys
 from pathlib import Path
@@ -89,3 +91,25 @@ for module in pkgutil.walk_packages(edgefire.__path__, "edgefire."):
             assert error.name != "torch", module.name
 """
     subprocess.run([sys.executable, "-c", program], check=True)
+
+
+@pytest.mark.parametrize(
+    ("words", "first_line"),
+    [
+        ("demo --frames 9000", "synthetic"),
+        ("profile --seconds 100 --json result.json", "Measuring for"),
+        ("train --data . --imgsz 64 --batch 2 --threads 1", "Epoch 1/"),
+        ("export --int8 --data . -o result.onnx --json result.json", "Calibrating on"),
+    ],
+)
+def test_ctrl_c_ends_long_work_without_a_traceback_or_half_a_file(tmp_path, words, first_line):
+    write_dataset(tmp_path, 16 if "int8" in words else 2, fire_share=1)
+    command = [sys.executable, "-m", "edgefire", *words.split()]
+    options = {"stderr": subprocess.PIPE, "text": True, "start_new_session": True}
+    options["preexec_fn"] = lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)
+    with subprocess.Popen(command, cwd=tmp_path, **options) as process:
+        assert any(first_line in line for line in process.stderr)
+        os.killpg(process.pid, signal.SIGINT)  # as a terminal does
+        rest = process.communicate(timeout=60)[1]
+    assert process.returncode in (1, 130) and "Traceback" not in rest, rest
+    assert not [*tmp_path.glob("result.*"), *tmp_path.rglob("*.partial*")]

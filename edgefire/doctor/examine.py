@@ -31,7 +31,7 @@ def examine(
 
     from edgefire.doctor.self_test import self_test
 
-    if device != "cpu":
+    if device in ("auto", "cuda"):
         yield from system.check_gpu(needed=device == "cuda" or board is not None)
     yield from system.check_gstreamer(board)
     yield from system.list_cameras(root)

@@ -18,6 +18,7 @@ from edgefire.data.dataset import Sample, Split
 from edgefire.export.portable import export
 from edgefire.graph import integer, qdq, unsigned
 from edgefire.graph.editor import Editor, float_value
+from edgefire.graph.folds import add_activation
 from edgefire.graph.precision import to_fp32
 from edgefire.measure.parity import raw_gap
 from edgefire.progress import silently
@@ -70,6 +71,32 @@ def test_integer_graph_follows_the_float_one(int8, weight_max, kind):
     packed = [np.rint(images * 255).astype(np.uint8).transpose(0, 2, 3, 1) for images in frames]
     found = [Session(lowered).run({"images/packed": images}) for images in packed]
     assert 0 < raw_gap(found, [Session(plain).run({"images": images}) for images in frames]) < 0.3
+
+
+@pytest.mark.parametrize("kind", [integer.IntegerLowering, unsigned.Lowering])
+@pytest.mark.parametrize("activation", ["silu", "relu"])
+def test_both_activations_survive_a_sum_a_shuffle_and_a_join(kind, activation):
+    rng, editor = np.random.default_rng(0), Editor(MODEL.proto)
+
+    def layer(source, name, inputs, outputs):
+        weights = [rng.normal(0, 2 / inputs**0.5, (outputs, inputs, 3, 3)).astype("f") / 3]
+        conv = editor.add("Conv", [source, *weights], f"{name}.conv", pads=[1] * 4)
+        return add_activation(editor, activation, conv, name)
+
+    first = layer("images", "first", 3, 16)
+    total = editor.add("Add", [first, layer(first, "second", 16, 16)], "sum")
+    pooled = editor.add("MaxPool", [total], "pool", kernel_shape=[2, 2], strides=[2, 2])
+    wide = editor.add("Conv", [pooled, rng.normal(0, 0.2, (32, 16, 1, 1)).astype("f")], "wide")
+    grown = editor.add("DepthToSpace", [wide], "grown", blocksize=2, mode="DCR")
+    last = layer(editor.add("Concat", [grown, first], "join", axis=1), "last", 24, 16)
+    model = editor.finish(outputs=[float_value(last)])
+    pixels = rng.integers(0, 256, (1, 32, 64, 3), np.uint8)
+    images = pixels.transpose(0, 3, 1, 2) / np.float32(255)
+    ranges = measure_ranges(model, lambda: [images], Method.minmax)
+    plan = qdq.Plan(qdq.quantizable_layers(Editor(model)).keys(), ranges)
+    (found,) = Session(kind(model, plan, 64).run()).run({"images/packed": pixels})
+    (wanted,) = Session(model).run({"images": images})
+    assert len(plan.layers) == 4 and 0 < (found - wanted).std() < 0.06 * wanted.std()
 
 
 @pytest.mark.parametrize(

@@ -1,10 +1,13 @@
+import gc
 from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
+from edgefire import Detector
 from edgefire.flight.alerts.labels import alert_labels
 from edgefire.flight.events import Event, Position
+from edgefire.flight.links.pilot import Pilot
 from edgefire.flight.locate.pose import Pose, Rig, from_angles
 from edgefire.flight.tiles import Tiled
 from edgefire.runtime.frame import Frame
@@ -100,6 +103,27 @@ def test_tiles_find_a_speck_once_wherever_it_lies(x, y):
     pixels[y : y + 8, x : x + 8] = 255
     seen = Tiled(Speck(options=Options(0.25, 0.7, 640)))(Frame(pixels))
     assert seen.xyxy.tolist() == [[x, y, x + 8, y + 8]]
+
+
+def test_every_anchor_of_every_tile_a_candidate_gives_the_same_capped_boxes():
+    tiled = Tiled(Detector(conf=0, imgsz=320, device="cpu"))
+    first, second = (tiled(Frame(ground((400, 800)))) for _ in range(2))
+    assert len(first) == 300 and (np.diff(first.scores) <= 0).all()
+    assert first.xyxy.tolist() == second.xyxy.tolist()
+
+
+def test_memory_stays_flat_over_fires_without_end(monkeypatch):
+    monkeypatch.setattr("edgefire.flight.alerts.alerter._REMEMBERED_FIRES", 20)
+    down, sizes, pilot = from_angles(-90, 0), [], Pilot()
+    watcher = alerter(lambda c: Pose(40 + c.index // 15 / 200, 7, 0, 100, down), Rig(60))
+    for capture in video_frames([ground((64, 96))] * 3001, fps=1):
+        boxes = [(40, 20, 46, 26)] * (capture.index % 15 < 3)
+        for alert in watcher.observe(capture, found(*boxes)).alerts:
+            pilot.alert(alert, capture.time_s)
+        if capture.index % 1500 == 0:
+            gc.collect()
+            sizes.append(len(gc.get_objects()))
+    assert watcher.count == 200 and sizes[2] - sizes[1] < 20
 
 
 def test_real_burn_gives_a_prompt_alert_and_few_events(edgefire, real_data, tmp_path):

@@ -4,8 +4,10 @@ import pytest
 import torch
 
 from edgefire import InputError
-from edgefire.models.checkpoint import load_checkpoint
+from edgefire.models.architecture import parse_architecture
+from edgefire.models.checkpoint import Checkpoint, load_checkpoint, save_checkpoint
 from edgefire.models.finetune import with_classes
+from edgefire.models.network import Network
 from edgefire.runtime.model import BUNDLED_CHECKPOINT
 from edgefire.training.run import train
 from edgefire.training.settings import Machine, Recipe
@@ -42,3 +44,14 @@ def test_imported_checkpoint_is_fine_tuned_and_is_part_of_the_run(tmp_path, capl
     for other in (None, BUNDLED_CHECKPOINT):
         with pytest.raises(InputError, match="--from"):
             train(data, out, recipe, machine, start=other)
+
+
+def test_silu_weights_are_the_start_of_a_relu_network(tmp_path):
+    silu = Network(parse_architecture("frw"), 2)
+    save_checkpoint(Checkpoint(silu, ("fire", "smoke"), 64), tmp_path / "silu.safetensors")
+    recipe = Recipe("frw+relu", epochs=1, batch=2, imgsz=64, crop=64, learning_rate=0)
+    data = write_dataset(tmp_path / "data", 2, fire_share=1)
+    train(data, tmp_path / "run", recipe, Machine("cpu", 1), start=tmp_path / "silu.safetensors")
+    relu = load_checkpoint(tmp_path / "run" / "last.safetensors").network
+    assert not any(isinstance(module, torch.nn.SiLU) for module in relu.modules())
+    torch.testing.assert_close(dict(relu.named_parameters()), dict(silu.named_parameters()))

@@ -13,7 +13,9 @@ from edgefire.board import read_text
 from edgefire.measure.profiling.result import MB, Machine
 from edgefire.measure.sensors import Sensors
 
-_PACKAGES = re.compile(r"edgefire|numpy|onnx|onnxruntime.*|tensorrt(.rtx|.cu\d+)?|cuda.bindings")
+_PACKAGES = re.compile(
+    r"edgefire|numpy|onnx|onnxruntime.*|openvino|tensorrt(.rtx|.cu\d+)?|cuda.bindings"
+)
 
 
 def describe_machine(sensors: Sensors) -> Machine:

@@ -122,8 +122,7 @@ def context(profile: Profile) -> list[str]:
     if board:
         parts = [board.model, f"JetPack {board.jetpack or '?'}", board.power_mode or "mode unknown"]
     lines = [f"{', '.join(parts)}. Frames: {profile.frames}."]
-    on_gpu = [run for run in profile.runs if run.device != "cpu"]
-    lines += dict.fromkeys(f"{run.model} ran with {run.backend}." for run in on_gpu)
+    lines += dict.fromkeys(f"{run.model} ran with {run.backend}." for run in profile.runs)
     powers = [run.power for run in profile.runs if run.power]
     lines += dict.fromkeys(f"Power is that of {p.covers}: {p.method}." for p in powers)
     if profile.recorded_log:
