@@ -87,6 +87,10 @@ class Rig:
 
         self.publisher = servers.Publisher(self.url, SIZE_HW, picture, FPS)
 
+    def _restart_camera(self):
+        self.publisher.close()
+        self._start_camera()
+
     def burn(self):
         self.burning = True
         time.sleep(FLAME_S)
@@ -108,9 +112,10 @@ class Rig:
         link = ("link out of range", *switch(lambda: self.autopilot, "out_of_range"))
         disk = ("disk refuses writes", file_limit(0), file_limit(psutil.RLIM_INFINITY))
         camera = [
-            ("camera killed", lambda: self.publisher.close(), self._start_camera),
+            ("camera killed", lambda: self.publisher.close(), self._restart_camera),
             ("camera frozen", *switch(lambda: self.publisher, "frozen")),
-            ("camera hung", *hang(lambda: self.publisher.process)),
+            # The server drops a publisher that is silent for 10 s, so only a new one mends this.
+            ("camera hung", hang(lambda: self.publisher.process)[0], self._restart_camera),
         ]
         broker = [
             ("broker killed", self._broker_stack.close, self._start_broker),

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import atexit
-import gc
 import io
 import os
 import sys
@@ -59,9 +57,6 @@ def main() -> None:
     # We name what failed ourselves. These libraries' own lines can hold a stream's password.
     os.environ.setdefault("OPENCV_LOG_LEVEL", "SILENT")
     os.environ.setdefault("OPENCV_FFMPEG_LOGLEVEL", "-8")
-    # Nearly every object comes from an import and stays. Sweeping them is a fifth of a short run.
-    gc.set_threshold(50_000)
-    atexit.register(gc.freeze)
     if isinstance(sys.stdout, io.TextIOWrapper):  # a class's name may not fit the locale
         sys.stdout.reconfigure(errors="backslashreplace")
     console.show_log()

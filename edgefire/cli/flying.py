@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import signal
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 
 import typer
 
@@ -14,8 +14,7 @@ from edgefire.cli.status import Status
 from edgefire.errors import EdgefireError, InputError
 from edgefire.flight.alerts.labels import alert_labels
 from edgefire.flight.camera import CameraFeed
-from edgefire.flight.events import Alert, Health
-from edgefire.flight.files import InputFile, read_inputs
+from edgefire.flight.events import Alert, Capture, Health, Unseen
 from edgefire.flight.loop import TEST_EVENT, Watch
 from edgefire.flight.plan import Outputs, Plan
 from edgefire.flight.store.writer import RECORDING_STOPPED
@@ -27,7 +26,7 @@ from edgefire.runtime.frame import Frame
 
 def fly(
     detector: Detector,
-    source: str | list[InputFile],
+    source: str | Iterable[Capture | Unseen],
     plan: Plan,
     alert_classes: Sequence[str],
     tile_scale: float | None,
@@ -55,7 +54,7 @@ def fly(
             if isinstance(source, str):
                 watch.camera(CameraFeed(source), plan.rig.latency_s or 0.0)
             else:
-                watch.files(read_inputs(source))
+                watch.files(source)
     finally:
         status.conclude(outputs.problems() if status.frames else [])
     if outputs.flight_folder and alerter.count:

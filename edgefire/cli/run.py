@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import os
 import re
 from pathlib import Path
@@ -106,6 +107,8 @@ def run(
     """
     # NumPy's and OpenCV's BLAS threads would spin at start-up, and a run has no work for them.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    # What start-up makes comes from imports and stays. Sweeping it is a fifth of a short run.
+    gc.disable()
     from edgefire.cli import flying
     from edgefire.flight.locate.pose import Rig
     from edgefire.flight.plan import Plan
@@ -148,13 +151,15 @@ def run(
     if tlog and tlog_start is None:
         raise InputError("--tlog needs --tlog-start: the log's second at the video's first frame.")
 
-    from edgefire.flight.files import list_inputs
+    from edgefire.flight.files import list_inputs, read_inputs
     from edgefire.runtime.detector import Detector
 
     console.protect_inputs("--jsonl", jsonl)
-    source = list_inputs(sources) if sources else camera or "0"
+    source = read_inputs(list_inputs(sources)) if sources else camera or "0"
     size = arguments.parse_size(imgsz)
     detector = Detector(model, conf, iou, size, device.value, live=plan.live)
+    gc.freeze()
+    gc.enable()
     flying.fly(detector, source, plan, alert_class or [], tile_scale if tile else None, max_frames)
 
 

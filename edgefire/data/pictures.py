@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import io
+import itertools
 import threading
 import warnings
 from collections import deque
@@ -54,15 +55,18 @@ def read_picture(path: Path) -> NDArray[np.uint8]:
 
 
 def read_ahead(paths: Iterable[Path]) -> Iterator[Future[NDArray[np.uint8]]]:
-    """`read_picture` of each path, in order, with the next few decoded meanwhile on other cores."""
-    pending: deque[Future[NDArray[np.uint8]]] = deque()
-    with ThreadPoolExecutor(_READ_AHEAD, "pictures") as pool:
-        for path in paths:
-            pending.append(pool.submit(read_picture, path))
-            if len(pending) > _READ_AHEAD:
+    """`read_picture` of each path, in order. From now on, the next few are decoded meanwhile."""
+    pool = ThreadPoolExecutor(_READ_AHEAD, "pictures")
+    reads = (pool.submit(read_picture, path) for path in paths)
+    pending = deque(itertools.islice(reads, _READ_AHEAD))
+
+    def in_order() -> Iterator[Future[NDArray[np.uint8]]]:
+        with pool:
+            while pending:
+                pending.extend(itertools.islice(reads, 1))
                 yield pending.popleft()
-        while pending:
-            yield pending.popleft()
+
+    return in_order()
 
 
 def _refuse_huge(encoded: bytes) -> None:

@@ -2,11 +2,16 @@
 
 from __future__ import annotations
 
+import itertools
 import re
 from collections.abc import Iterable, Iterator, Sequence
+from concurrent.futures import Future
 from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
 
 from edgefire.data.pictures import PICTURE_SUFFIXES, find_files, read_ahead
 from edgefire.data.video import VIDEO_SUFFIXES, Video
@@ -40,20 +45,25 @@ def list_inputs(paths: Iterable[Path]) -> list[InputFile]:
 
 
 def read_inputs(inputs: Sequence[InputFile]) -> Iterator[Capture | Unseen]:
+    """The first pictures start to decode at once, so they are ready when a model has loaded."""
     pictures = read_ahead(item.path for item in inputs if item.is_picture)
-    for item in inputs:
-        picture = next(pictures) if item.is_picture else None
-        try:
-            if item.path.is_dir():
-                raise InputError(f"{item.path} holds no pictures or videos.")
-            if not item.path.exists():
-                raise InputError(f"There is no file {item.path}.")
-            if picture:
-                yield Capture(Source(str(item.path), item.name), Frame(picture.result()))
-            else:
-                yield from _read_video(item)
-        except InputError as error:
-            yield Unseen(str(item.path), "unreadable", str(error))
+    return itertools.chain.from_iterable(
+        _read(item, next(pictures) if item.is_picture else None) for item in inputs
+    )
+
+
+def _read(item: InputFile, picture: Future[NDArray[np.uint8]] | None) -> Iterator[Capture | Unseen]:
+    try:
+        if item.path.is_dir():
+            raise InputError(f"{item.path} holds no pictures or videos.")
+        if not item.path.exists():
+            raise InputError(f"There is no file {item.path}.")
+        if picture:
+            yield Capture(Source(str(item.path), item.name), Frame(picture.result()))
+        else:
+            yield from _read_video(item)
+    except InputError as error:
+        yield Unseen(str(item.path), "unreadable", str(error))
 
 
 def _read_video(item: InputFile) -> Iterator[Capture]:

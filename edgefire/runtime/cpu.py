@@ -31,31 +31,38 @@ def open_cpu_network(
     model: Model, threads: int | None = None, openvino: bool = False
 ) -> HostNetwork:
     description = model.description
-    proto, plan = qdq.strip_qdq(to_fp32(model.proto))
-    proto = proto if plan.layers else fold(proto)
-    maps = proto if description.layout == "maps" else imported.head_maps(proto, DFL_BINS)
-    parts = maps and description.strides == STRIDES and on_demand.split_off_boxes(maps)
-    trunk, branches = (parts.trunk, parts.branches) if parts else (proto, [])
-    if plan.layers:
-        measured = description.calibration.ranges if description.calibration else {}
-        plan = qdq.Plan(plan.layers, {**measured, **plan.ranges})
-        kind = unsigned.Lowering if openvino else integer.IntegerLowering
-        lowering = kind(trunk, plan, largest_safe_weight())
-        features = [value.name for value in trunk.graph.output[len(STRIDES) :]]
-        trunk = lowering.run()
-        branches = list(map(lowering.reader, branches, features))
+    trunk, branches = _tune(model, unsigned.Lowering if openvino else integer.IntegerLowering)
     runner: _Runner
     if openvino:
         from edgefire.runtime.openvino import OpenVinoSession
 
         # Boxes that the graph decodes itself would be pixels off in bfloat16.
-        sixteen_bits = description.precision != "fp32" and bool(parts)
+        sixteen_bits = description.precision != "fp32" and bool(branches)
         runner = OpenVinoSession(trunk, threads or default_threads(), sixteen_bits)
     else:
         runner = Session(trunk, threads)
-    if parts:
+    if branches:
         return OnDemandNetwork(trunk, runner, branches, threads)
     return DenseNetwork(trunk, description, runner)
+
+
+def _tune(
+    model: Model, lowering_kind: type[unsigned.Lowering]
+) -> tuple[onnx.ModelProto, list[onnx.ModelProto]]:
+    """The graph that runs on every frame, and the box branches if they can be split off it."""
+    description = model.description
+    proto, plan = qdq.strip_qdq(to_fp32(model.proto))
+    proto = proto if plan.layers else fold(proto)
+    maps = proto if description.layout == "maps" else imported.head_maps(proto, DFL_BINS)
+    parts = maps and description.strides == STRIDES and on_demand.split_off_boxes(maps)
+    trunk, branches = (parts.trunk, parts.branches) if parts else (proto, [])
+    if not plan.layers:
+        return trunk, branches
+    measured = description.calibration.ranges if description.calibration else {}
+    plan = qdq.Plan(plan.layers, {**measured, **plan.ranges})
+    lowering = lowering_kind(trunk, plan, largest_safe_weight())
+    features = [value.name for value in trunk.graph.output[len(STRIDES) :]]
+    return lowering.run(), list(map(lowering.reader, branches, features))
 
 
 @functools.cache
