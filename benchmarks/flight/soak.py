@@ -198,7 +198,7 @@ def main():
             "blind in each minute of a camera fault, and no other": blind
             == {*range(0, minutes, 4)},
             "no line is missing": [line["frame"] for line in lines] == list(range(len(lines))),
-            "memory within 5%": late[0] <= 1.05 * early[0],
+            "memory within 2%": late[0] <= 1.02 * early[0],
             "no more handles or threads": late[1] <= early[1] and late[2] <= early[2],
         }
     )

@@ -109,6 +109,10 @@ def run(
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     # What start-up makes comes from imports and stays. Sweeping it is a fifth of a short run.
     gc.disable()
+    if camera is not None:
+        from edgefire.heap import share_one_heap
+
+        share_one_heap()
     from edgefire.cli import flying
     from edgefire.flight.locate.pose import Rig
     from edgefire.flight.plan import Plan

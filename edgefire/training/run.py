@@ -20,6 +20,7 @@ from edgefire.data.dataset import Split, read_train_and_val
 from edgefire.data.duplicates import warn_of_duplicates
 from edgefire.errors import InputError
 from edgefire.files import atomic_path
+from edgefire.heap import keep_freed_memory
 from edgefire.measure import accuracy
 from edgefire.models.architecture import DEFAULT_ARCH, parse_architecture
 from edgefire.models.checkpoint import Checkpoint, load_checkpoint, save_checkpoint
@@ -35,7 +36,6 @@ from edgefire.training.batches import TrainingSet
 from edgefire.training.history import Epoch, draw_curves
 from edgefire.training.learner import Learner
 from edgefire.training.loss import LOSS_NAMES
-from edgefire.training.memory import keep_freed_memory
 from edgefire.training.settings import Machine, Recipe
 from edgefire.training.team import Team, join_team
 
