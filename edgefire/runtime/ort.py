@@ -29,14 +29,17 @@ _profiled: ContextVar[tuple[str, list[Any]] | None] = ContextVar("profiled", def
 
 
 class Session:
-    """One graph on the CPU."""
+    """One graph on the CPU. One that seldom runs should not `spin`, and hinder the others."""
 
-    def __init__(self, model: onnx.ModelProto, threads: int | None = None) -> None:
+    def __init__(
+        self, model: onnx.ModelProto, threads: int | None = None, spin: bool = True
+    ) -> None:
         options = onnxruntime.SessionOptions()
         options.log_severity_level = 4  # failures arrive as exceptions
         options.intra_op_num_threads = threads or default_threads()
         # Threads spin between layers, but sleep while we wait for a camera.
         options.add_session_config_entry("session.force_spinning_stop", "1")
+        options.add_session_config_entry("session.intra_op.allow_spinning", str(int(spin)))
         # Q/DQ pairs are computed as written. Fast INT8 comes from `graph.integer` instead.
         options.add_session_config_entry("session.disable_quant_qdq", "1")
         if profiled := _profiled.get():
