@@ -120,7 +120,7 @@ class OnDemandNetwork(_Graph):
         threads: int | None,
     ) -> None:
         super().__init__(trunk, runner)
-        self._branches = [Session(branch, threads, spin=False) for branch in branches]
+        self._branches = [Session(branch, threads) for branch in branches]
 
     def propose(self, images: NDArray[Any], decoder: BoxDecoder) -> None:
         outputs = self.outputs(images)

@@ -29,17 +29,16 @@ _profiled: ContextVar[tuple[str, list[Any]] | None] = ContextVar("profiled", def
 
 
 class Session:
-    """One graph on the CPU. One that seldom runs should not `spin`, and hinder the others."""
+    """One graph on the CPU."""
 
-    def __init__(
-        self, model: onnx.ModelProto, threads: int | None = None, spin: bool = True
-    ) -> None:
+    def __init__(self, model: onnx.ModelProto, threads: int | None = None) -> None:
         options = onnxruntime.SessionOptions()
         options.log_severity_level = 4  # failures arrive as exceptions
         options.intra_op_num_threads = threads or default_threads()
         # Threads spin between layers, but sleep while we wait for a camera.
         options.add_session_config_entry("session.force_spinning_stop", "1")
-        options.add_session_config_entry("session.intra_op.allow_spinning", str(int(spin)))
+        # New threads spin too, and those of a session that is not running hinder the first frames.
+        options.add_session_config_entry("session.intra_op.spin_duration_us", "500")
         # Q/DQ pairs are computed as written. Fast INT8 comes from `graph.integer` instead.
         options.add_session_config_entry("session.disable_quant_qdq", "1")
         if profiled := _profiled.get():
