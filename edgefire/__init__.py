@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from edgefire.runtime.detector import Detector
     from edgefire.runtime.frame import Frame
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = ["Detections", "Detector", "DetectorFault", "EdgefireError", "Frame", "InputError"]
 
 
