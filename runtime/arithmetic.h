@@ -24,7 +24,7 @@ EF_INLINE float ef_clamp(float x, float high) { return ef_min(ef_max(x, 0.0f), h
 EF_INLINE int ef_is_finite(float x) { return x - x == 0.0f; }
 
 /* 0..1 as the nearest of 256 levels. */
-EF_INLINE int ef_level(float x) { return (int)(x * 255.0f + 0.5f); }
+EF_INLINE int ef_to_byte(float x) { return (int)(x * 255.0f + 0.5f); }
 
 /* One axis of a resize from `source` pixels to `target` pixels. Positions are kept as exact
  * fractions, so that whole ratios have no taps of nearly zero weight. */

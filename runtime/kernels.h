@@ -91,7 +91,7 @@ typedef void ef_blend_fixed(const float *upper, const float *lower, int lower_we
 typedef void ef_yuv_to_rgb(const ef_yuv_matrix *matrix, float *const yuv[3], int begin, int end,
                            float *const rgb[3]);
 
-/* ef_level of a row, with each pixel's three bytes side by side. */
+/* ef_to_byte of a row, with each pixel's three bytes side by side. */
 typedef void ef_pack_bytes(float *const rgb[3], int begin, int end, uint8_t *out);
 
 /* Appends the anchors whose best score is above `threshold`; of equal classes the first wins.

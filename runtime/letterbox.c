@@ -352,7 +352,7 @@ void ef_letterbox_run_bytes(ef_letterbox *self, const uint8_t *pixels, ptrdiff_t
     const ef_geometry *g = &self->geometry;
     for (int y = 0; y <= g->height; y++) {
         const range gap = padding_before(g, y);
-        memset(out + 3 * gap.begin, ef_level(EF_PADDING), 3 * (gap.end - gap.begin));
+        memset(out + 3 * gap.begin, ef_to_byte(EF_PADDING), 3 * (gap.end - gap.begin));
         if (y == g->height) break;
         make_row(self, (source){pixels, stride_bytes}, y, matrix, self->lines[2]);
         self->kernels->pack_bytes(self->lines[2], 0, g->width, out + 3 * gap.end);

@@ -64,7 +64,7 @@ void ef_yuv_to_rgb_scalar(const ef_yuv_matrix *matrix, float *const yuv[3], int 
 
 void ef_pack_bytes_scalar(float *const rgb[3], int begin, int end, uint8_t *out) {
     for (int x = begin; x < end; x++)
-        for (int i = 0; i < 3; i++) out[3 * x + i] = (uint8_t)ef_level(rgb[i][x]);
+        for (int i = 0; i < 3; i++) out[3 * x + i] = (uint8_t)ef_to_byte(rgb[i][x]);
 }
 
 bool ef_pick_scalar(const ef_score_map *map, float threshold, int begin, int end, ef_picks *picks) {
