@@ -50,6 +50,8 @@ def verify_file(
         sides = (candidate.description.precision, reference.description.precision)
         coarsest: Precision = max(sides, key=list(TOLERANCES).index)
         tolerance = (TOLERANCES if data else ON_RENDERED)[coarsest]
+        if footage.labels is not None:
+            tolerance = tolerance.for_objects(sum(len(s.class_ids) for s in footage.labels.samples))
         verdict = verify(candidate, reference, footage, tolerance, conf, track)
     violations = find_violations(model.proto) if model else []
     failures = [*verdict.failures, *(f"TensorRT's rules: {text}" for text in violations[:3])]

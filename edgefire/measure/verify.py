@@ -22,6 +22,7 @@ from edgefire.runtime.options import InputSize, Options
 
 _RAW_FRAMES = 6
 _FEW_BOXES = 10
+_MOST_FOR_ONE_SLIP = 0.005
 
 
 @dataclass(frozen=True)
@@ -31,6 +32,11 @@ class Tolerance:
     score_drift: float
     map_loss: float  # of mAP50-95, from 0 to 1
     small_loss: float = 0.05  # share of the small objects that the reference finds
+
+    def for_objects(self, count: int) -> Tolerance:
+        """Among few objects, one box that slips over one of the ten IoU thresholds costs more."""
+        one_slip = min(2 / (10 * max(count, 1)), _MOST_FOR_ONE_SLIP)
+        return replace(self, map_loss=max(self.map_loss, one_slip))
 
 
 TOLERANCES: dict[Precision, Tolerance] = {

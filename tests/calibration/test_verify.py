@@ -13,6 +13,7 @@ from edgefire.calibration.ranges import measure_ranges
 from edgefire.calibration.settings import Method
 from edgefire.export.portable import export
 from edgefire.measure.deployed import verify_file
+from edgefire.measure.verify import TOLERANCES
 from edgefire.runtime.model import BUNDLED_MODEL, load_model
 from tests.calibration.test_rules import change
 from tests.samples import constant_model, one_fire
@@ -50,6 +51,12 @@ def test_good_exports_pass_against_the_source_that_they_record(edgefire, tmp_pat
     verdict = json.loads((tmp_path / "verdict.json").read_text())
     assert verdict["boxes"]["reproduced"] > 10 and verdict["accuracy"]["map50"] > 0
     assert verify_file(int8.path).passed
+
+
+@pytest.mark.parametrize(("objects", "points"), [(0, 0.5), (50, 0.4), (100, 0.2), (5000, 0.2)])
+def test_map_limit_is_no_finer_than_few_objects_can_show(objects, points):
+    assert TOLERANCES["fp16"].for_objects(objects).map_loss == pytest.approx(points / 100)
+    assert TOLERANCES["int8"].for_objects(objects) == TOLERANCES["int8"]
 
 
 @pytest.mark.parametrize("fault", FAULTS)
