@@ -66,7 +66,7 @@ class IntegerLowering(Lowering):
             )
             return
         # With the channels last a pixel shuffle moves whole runs, where DepthToSpace moves bytes.
-        channels = len(self._weights(conv).kernel) // 4
+        channels = len(np.asarray(self._original.constant(conv.input[1]))) // 4
         steps: list[_Step] = [
             ("Reshape", [np.array([0, 0, 0, 2, -1])], {}),
             ("Transpose", [], {"perm": [0, 1, 3, 2, 4]}),

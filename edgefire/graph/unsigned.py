@@ -23,6 +23,7 @@ from edgefire.graph.qdq import (
     scale_groups,
     shared_ranges,
 )
+from edgefire.graph.weights import Weights, round_weights
 
 SILU_MINIMUM = -0.2785
 TO_CHANNELS_FIRST, TO_CHANNELS_LAST = [0, 3, 1, 2], [0, 2, 3, 1]
@@ -34,12 +35,6 @@ class Bytes(NamedTuple):
     name: str
     scale: NDArray[np.float32]
     zero: NDArray[np.uint8]
-
-
-class Weights(NamedTuple):
-    kernel: NDArray[np.int8]
-    scales: NDArray[np.float32]  # one for each output channel
-    bias: NDArray[np.float32]
 
 
 def grid(name: str, low: float, high: float) -> Bytes:
@@ -55,13 +50,13 @@ def _bytes_value(name: str) -> onnx.ValueInfoProto:
 
 
 class Lowering:
-    """Rewrites an FP32 graph. Weights are rounded to whole numbers up to `weight_max`.
+    """Rewrites an FP32 graph. `saturates` is as in `round_weights`.
 
     If the first layer is in the plan, the result takes (1, height, width, 3) bytes.
     """
 
-    def __init__(self, model: onnx.ModelProto, plan: Plan, weight_max: int) -> None:
-        self._model, self._editor, self._weight_max = model, Editor(model), weight_max
+    def __init__(self, model: onnx.ModelProto, plan: Plan, saturates: bool) -> None:
+        self._model, self._editor, self._saturates = model, Editor(model), saturates
         editor, self._picture = self._editor, model.graph.input[0].name
         self._own_highs, self._highs = plan.ranges, shared_ranges(editor, plan.ranges)
         self._layers = {
@@ -168,9 +163,7 @@ class Lowering:
     def _weights(self, conv: onnx.NodeProto) -> Weights:
         names = filter(None, conv.input[1:])
         kernel, *bias = (np.asarray(self._original.constant(item)) for item in names)
-        scales = np.maximum(np.abs(kernel).max((1, 2, 3)) / self._weight_max, np.float32(1e-6))
-        whole = np.rint(kernel / scales[:, None, None, None]).astype(np.int8)
-        return Weights(whole, scales, bias[0] if bias else np.zeros_like(scales))
+        return round_weights(kernel, bias[0] if bias else None, self._saturates)
 
     def _add_mover(self, node: onnx.NodeProto) -> None:
         moved, name = moved_inputs(node), node.output[0]

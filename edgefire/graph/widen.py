@@ -13,7 +13,7 @@ import numpy as np
 import onnx
 
 from edgefire.graph.editor import attributes
-from edgefire.graph.unsigned import Weights
+from edgefire.graph.weights import Weights
 
 _OUTPUTS = 32  # measured: fewer leave the kernel half idle, and more waste too much on zeros
 _INPUT_MULTIPLE = 32

@@ -60,16 +60,16 @@ def _tune(
         return trunk, branches
     measured = description.calibration.ranges if description.calibration else {}
     plan = qdq.Plan(plan.layers, {**measured, **plan.ranges})
-    lowering = lowering_kind(trunk, plan, largest_safe_weight())
+    lowering = lowering_kind(trunk, plan, products_saturate())
     features = [value.name for value in trunk.graph.output[len(STRIDES) :]]
     return lowering.run(), list(map(lowering.reader, branches, features))
 
 
 @functools.cache
-def largest_safe_weight() -> int:
-    """127, or 64 where this CPU's byte products saturate. Asking it beats reading its flags."""
+def products_saturate() -> bool:
+    """Whether this CPU adds byte products in 16 bits. Asking it beats reading its flags."""
     probe, inputs, wanted = integer.saturation_probe()
-    return 127 if (Session(probe, threads=1).run(inputs)[0] == wanted).all() else 64
+    return bool((Session(probe, threads=1).run(inputs)[0] != wanted).any())
 
 
 class _Graph:

@@ -22,6 +22,7 @@ from edgefire.graph.folds import add_activation
 from edgefire.graph.precision import to_fp32
 from edgefire.measure.parity import raw_gap
 from edgefire.progress import silently
+from edgefire.runtime.cpu import products_saturate
 from edgefire.runtime.host import network_input
 from edgefire.runtime.model import BUNDLED_MODEL, load_model
 from edgefire.runtime.options import Options
@@ -57,14 +58,12 @@ def test_int8_detects_what_float_does(int8, device):
 
 
 @pytest.mark.parametrize("kind", [integer.IntegerLowering, unsigned.Lowering])
-@pytest.mark.parametrize("weight_max", [64, "this CPU's"])
-def test_integer_graph_follows_the_float_one(int8, weight_max, kind):
-    from edgefire.runtime.cpu import largest_safe_weight
-
+@pytest.mark.parametrize("saturates", sorted({True, products_saturate()}))
+def test_integer_graph_follows_the_float_one(int8, saturates, kind):
     model = load_model(int8.path)
     plain, plan = qdq.strip_qdq(to_fp32(model.proto))
     plan = qdq.Plan({*plan.layers, "backbone.stem"}, model.description.calibration.ranges)
-    lowered = kind(plain, plan, 64 if weight_max == 64 else largest_safe_weight()).run()
+    lowered = kind(plain, plan, saturates).run()
     kernels = [item for item in lowered.graph.initializer if len(item.dims) == 4]
     assert sum(item.data_type == item.INT8 for item in kernels) == len(plan.layers)
     frames = list(inputs(3, (192, 320)))
@@ -94,7 +93,7 @@ def test_both_activations_survive_a_sum_a_shuffle_and_a_join(kind, activation):
     images = pixels.transpose(0, 3, 1, 2) / np.float32(255)
     ranges = measure_ranges(model, lambda: [images], Method.minmax)
     plan = qdq.Plan(qdq.quantizable_layers(Editor(model)).keys(), ranges)
-    (found,) = Session(kind(model, plan, 64).run()).run({"images/packed": pixels})
+    (found,) = Session(kind(model, plan, True).run()).run({"images/packed": pixels})
     (wanted,) = Session(model).run({"images": images})
     assert len(plan.layers) == 4 and 0 < (found - wanted).std() < 0.06 * wanted.std()
 
@@ -111,7 +110,7 @@ def test_widened_layer_gives_the_plain_one_s_bytes(outputs, size, stride, column
     model = editor.finish(outputs=[float_value(editor.add("Relu", ["conv"], "out"))])
     plan = qdq.Plan({"conv"}, {"images": 1, "out": 2.55})
     wide, plain = (
-        kind(model, plan, 64).run() for kind in (integer.IntegerLowering, unsigned.Lowering)
+        kind(model, plan, True).run() for kind in (integer.IntegerLowering, unsigned.Lowering)
     )
     assert [item.dims[3] for item in wide.graph.initializer if len(item.dims) == 4] == [columns]
     pixels = {"images/packed": rng.integers(0, 256, (1, 32, 96, 3), np.uint8)}
@@ -120,12 +119,12 @@ def test_widened_layer_gives_the_plain_one_s_bytes(outputs, size, stride, column
     assert (found == wanted).mean() > 0.98 and wanted.std() > 0.1
 
 
-def test_cpu_without_vnni_gets_weights_that_cannot_saturate():
+def test_cpu_without_vnni_is_found_to_saturate():
     if platform.machine() != "x86_64":
         pytest.skip("needs x86-64")
-    program = "from edgefire.runtime.cpu import largest_safe_weight as w; print(w())"
+    program = "from edgefire.runtime.cpu import products_saturate as s; print(s())"
     command = [need("qemu-x86_64"), "-cpu", "Haswell", sys.executable, "-c", program]
-    assert subprocess.run(command, capture_output=True, text=True, check=True).stdout == "64\n"
+    assert subprocess.run(command, capture_output=True, text=True, check=True).stdout == "True\n"
 
 
 @pytest.mark.parametrize(
