@@ -50,7 +50,7 @@ class Learner:
         self._dtype = _mixed_precision(device)
         self._scaler = torch.GradScaler(device.type, enabled=self._dtype == torch.float16)
         self._steps = 0
-        self._optimizers = Optimizers(network, recipe)
+        self._optimizers = Optimizers(network, recipe, self._dtype == torch.bfloat16)
         self._live, self._average = (
             [tensor for tensor in module.state_dict().values() if tensor.is_floating_point()]
             for module in (network, self.averaged)

@@ -2,19 +2,29 @@
 
 from __future__ import annotations
 
+from contextlib import nullcontext
 from typing import Any
 
 import torch
 from torch import Tensor, nn
+from torch.overrides import TorchFunctionMode
 
 from edgefire.models.network import Network
 from edgefire.training.settings import Recipe
 
 
+class _WithoutBfloat16(TorchFunctionMode):
+    """torch's Muon always computes in bfloat16, which is tens of times slower where emulated."""
+
+    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        return args[0].clone() if func is Tensor.bfloat16 else func(*args, **kwargs or {})
+
+
 class Optimizers:
     """Steps a channels-last network. Biases and norms get no weight decay."""
 
-    def __init__(self, network: Network, recipe: Recipe) -> None:
+    def __init__(self, network: Network, recipe: Recipe, has_bfloat16: bool) -> None:
+        self._arithmetic = nullcontext if has_bfloat16 else _WithoutBfloat16
         named = dict(network.named_parameters())
         # Muon (Jordan et al., 2024) takes matrices, so it gets flat views of the kernels. As its
         # authors advise, the first and last layers stay with AdamW, as do depthwise kernels.
@@ -49,7 +59,8 @@ class Optimizers:
         for optimizer, _ in self._parts:
             for group in optimizer.param_groups:
                 group["lr"] = learning_rate
-            scaler.step(optimizer)
+            with self._arithmetic():
+                scaler.step(optimizer)
             optimizer.zero_grad()
         scaler.update()
 
