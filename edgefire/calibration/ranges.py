@@ -16,7 +16,8 @@ from edgefire.graph.editor import Editor, float_value
 from edgefire.graph.qdq import MOVERS, quantizable_layers
 from edgefire.runtime.ort import Session
 
-_PERCENTILE = 99.999
+# The strongest activations are the fires themselves, so the usual 99.999 lowers their scores.
+_PERCENTILE = 99.9999
 _PERCENTILE_BINS = 2048
 _ENTROPY_BINS, _LEVELS = 1024, 255
 

@@ -131,11 +131,11 @@ def test_cpu_without_vnni_is_found_to_saturate():
     ("method", "least", "most"),
     [(Method.minmax, 8, 8), (Method.percentile, 0.99, 1.01), (Method.entropy, 0.9, 4)],
 )
-def test_range_holds_or_clips_one_outlier_in_a_million(method, least, most):
+def test_range_holds_or_clips_one_outlier_in_four_million(method, least, most):
     editor = Editor(MODEL.proto)
     same = editor.add("Conv", ["images", np.eye(3, dtype="f")[..., None, None]], "same")
     model = editor.finish(outputs=[float_value(editor.add("Relu", [same], "out"))])
-    frames = np.random.default_rng(0).random((4, 1, 3, 288, 288), np.float32)
+    frames = np.random.default_rng(0).random((4, 1, 3, 576, 576), np.float32)
     frames[2, 0, 0, 0, 0] = 8
     assert least <= measure_ranges(model, lambda: frames, method)["out"] <= most
 
