@@ -31,18 +31,24 @@ def moved_inputs(node: onnx.NodeProto) -> list[str]:
     return list(node.input if node.op_type == "Concat" else node.input[:1])
 
 
-def scale_groups(editor: Editor) -> dict[str, frozenset[str]]:
-    """For each tensor that must share its scale with others: all of them."""
+def scale_groups(editor: Editor, layers: Collection[str]) -> dict[str, frozenset[str]]:
+    """For each tensor that must share its scale with others: all of them.
+
+    What is moved only for float layers shares nothing, so one huge range cannot spoil the rest.
+    """
     groups: dict[str, frozenset[str]] = {}
-    for node in editor.nodes(*MOVERS):
+    rounded = {conv.input[0] for conv in editor.nodes("Conv") if conv.output[0] in layers}
+    for node in reversed(editor.nodes(*MOVERS)):
+        if node.output[0] not in rounded and node.output[0] not in groups:
+            continue
         names = [*moved_inputs(node), node.output[0]]
         merged = frozenset(names).union(*(groups.get(name, ()) for name in names))
         groups.update(dict.fromkeys(merged, merged))
     return groups
 
 
-def shared_ranges(editor: Editor, ranges: Mapping[str, float]) -> dict[str, float]:
-    groups = scale_groups(editor)
+def shared_ranges(editor: Editor, plan: Plan) -> dict[str, float]:
+    groups, ranges = scale_groups(editor, plan.layers), plan.ranges
     names = {member for name in ranges for member in groups.get(name, [name])}
     return {
         name: max(ranges.get(member, 0.0) for member in groups.get(name, [name])) for name in names
@@ -92,7 +98,7 @@ def insert_qdq(model: onnx.ModelProto, plan: Plan) -> onnx.ModelProto:
     Weights stay in float before their Q, so that a CPU can round them to the bits that it has.
     """
     editor = Editor(model)
-    ranges = shared_ranges(editor, plan.ranges)
+    ranges = shared_ranges(editor, plan)
 
     def rounded(tensor: str, magnitude: Any, **axis: int) -> str:
         scale = _scale(magnitude)

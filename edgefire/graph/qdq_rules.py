@@ -65,6 +65,6 @@ def _check_layers(editor: Editor) -> Iterator[str]:
 
 def _check_sharing(model: onnx.ModelProto) -> Iterator[str]:
     plain, plan = strip_qdq(model)
-    for group in sorted(map(sorted, set(scale_groups(Editor(plain)).values()))):
+    for group in sorted(map(sorted, set(scale_groups(Editor(plain), plan.layers).values()))):
         if len({plan.ranges[name] for name in group if name in plan.ranges}) > 1:
             yield f"{', '.join(group)}: joined by Concat or MaxPool, these must share one scale."

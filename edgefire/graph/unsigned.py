@@ -58,14 +58,14 @@ class Lowering:
     def __init__(self, model: onnx.ModelProto, plan: Plan, saturates: bool) -> None:
         self._model, self._editor, self._saturates = model, Editor(model), saturates
         editor, self._picture = self._editor, model.graph.input[0].name
-        self._own_highs, self._highs = plan.ranges, shared_ranges(editor, plan.ranges)
+        self._own_highs, self._highs = plan.ranges, shared_ranges(editor, plan)
         self._layers = {
             made: editor.producers[name]
             for name, made in quantizable_layers(editor).items()
             if name in plan.layers and made in plan.ranges
         }
         self._original = Editor(model)
-        self._groups = scale_groups(editor)
+        self._groups = scale_groups(editor, plan.layers)
         self._lows = self._lower_bounds()
         self._byte_outputs: dict[str, Bytes] = {}
         self._made: set[str] = set()  # tensors that exist as bytes first, and as floats if asked
@@ -81,7 +81,7 @@ class Lowering:
                 continue
             elif node.op_type == "Add" and self._made.issuperset(node.input):
                 self._add_sum(node)
-            elif node.op_type in MOVERS and self._made.intersection(moved_inputs(node)):
+            elif self._moves_bytes(node):
                 self._add_mover(node)
             else:
                 continue
@@ -98,6 +98,10 @@ class Lowering:
         for node in editor.readers(first.name):
             editor.rewire(node, [floats if name == first.name else name for name in node.input])
         return editor.finish([_bytes_value(first.name), *others])
+
+    def _moves_bytes(self, node: onnx.NodeProto) -> bool:
+        shares_scale = node.op_type in MOVERS and node.output[0] in self._groups
+        return shares_scale and not self._made.isdisjoint(moved_inputs(node))
 
     def _output(self, value: onnx.ValueInfoProto) -> onnx.ValueInfoProto:
         """A feature map stays in bytes: on most frames nothing reads it."""

@@ -98,6 +98,29 @@ def test_both_activations_survive_a_sum_a_shuffle_and_a_join(kind, activation):
     assert len(plan.layers) == 4 and 0 < (found - wanted).std() < 0.06 * wanted.std()
 
 
+@pytest.mark.parametrize("kind", [integer.IntegerLowering, unsigned.Lowering, None])
+def test_a_huge_range_joined_for_a_float_layer_spoils_no_other_layer(kind):
+    rng, editor = np.random.default_rng(0), Editor(MODEL.proto)
+
+    def layer(source, name, inputs):
+        conv = editor.add("Conv", [source, rng.random((4, inputs, 1, 1), "f")], f"{name}.conv")
+        return add_activation(editor, "relu", conv, name)
+
+    small = layer("images", "small", 3)
+    huge = editor.add("Mul", [layer(small, "next", 4), np.array(1e4, "f")], "huge")
+    last = layer(editor.add("Concat", [small, huge], "join", axis=1), "last", 8)
+    model = editor.finish(outputs=[float_value("join"), float_value(last)])
+    pixels = rng.integers(0, 256, (1, 32, 32, 3), np.uint8)
+    images = {"images": pixels.transpose(0, 3, 1, 2) / np.float32(255)}
+    ranges = measure_ranges(model, images.values, Method.minmax)
+    plan = qdq.Plan({"small.conv", "next.conv"}, ranges)
+    if kind:
+        found = Session(kind(model, plan, True).run()).run({"images/packed": pixels})
+    else:
+        found = Session(qdq.insert_qdq(model, plan)).run(images)
+    assert 0 < raw_gap([found], [Session(model).run(images)]) < 0.05
+
+
 @pytest.mark.parametrize(
     ("outputs", "size", "stride", "columns"),
     [(16, 3, 2, 2), (16, 5, 2, 3), (8, 3, 1, 3), (4, 3, 2, 2), (32, 3, 2, 3), (16, 6, 2, 6)],

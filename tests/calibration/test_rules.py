@@ -52,7 +52,7 @@ def float_skip(model):
 
 def two_scales_in_a_concat(model):
     plain, plan = strip_qdq(model)
-    groups = scale_groups(Editor(plain))
+    groups = scale_groups(Editor(plain), plan.layers)
     name = next(n for n in plan.ranges if len(plan.ranges.keys() & groups.get(n, ())) > 1)
     for part in ("q", "dq"):
         change(model, f"{name}/{part}/1", lambda scale: scale * np.float16(2))
