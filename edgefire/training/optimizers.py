@@ -14,7 +14,7 @@ from edgefire.training.settings import Recipe
 
 
 class _WithoutBfloat16(TorchFunctionMode):
-    """torch's Muon always computes in bfloat16, which is tens of times slower where emulated."""
+    """torch's Muon always computes in bfloat16, which is ten times slower where emulated."""
 
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         return args[0].clone() if func is Tensor.bfloat16 else func(*args, **kwargs or {})
