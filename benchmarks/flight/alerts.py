@@ -13,7 +13,7 @@ from edgefire import Detector
 from edgefire.data.pictures import find_files, read_picture
 from edgefire.flight.alerts.tracks import gap
 from edgefire.flight.files import list_inputs, read_inputs
-from edgefire.flight.tiles import Tiled
+from edgefire.sight.tiles import Tiled
 from edgefire.runtime.frame import Frame
 from edgefire.scenes import Camera
 from edgefire.scenes.fire import Fire, paint_flames

@@ -18,7 +18,7 @@ from edgefire.flight.events import Alert, Capture, Health, Unseen
 from edgefire.flight.loop import TEST_EVENT, Watch
 from edgefire.flight.plan import Outputs, Plan
 from edgefire.flight.store.writer import RECORDING_STOPPED
-from edgefire.flight.tiles import Tiled
+from edgefire.sight.tiles import Tiled
 from edgefire.runtime.detections import Detections
 from edgefire.runtime.detector import Detector
 from edgefire.runtime.frame import Frame

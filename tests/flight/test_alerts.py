@@ -9,7 +9,7 @@ from edgefire.flight.alerts.labels import alert_labels
 from edgefire.flight.events import Event, Position
 from edgefire.flight.links.pilot import Pilot
 from edgefire.flight.locate.pose import Pose, Rig, from_angles
-from edgefire.flight.tiles import Tiled
+from edgefire.sight.tiles import Tiled
 from edgefire.runtime.frame import Frame
 from edgefire.runtime.options import Options
 from tests.flight.standins import alerter, found, ground, read_lines, video_frames
