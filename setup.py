@@ -23,7 +23,7 @@ class BuildWithKernels(build_py):
 
     def run(self) -> None:
         super().run()
-        folder = Path(self.build_lib, "edgefire", "gpu", "source")
+        folder = Path(self.build_lib, "edgefire", "backends", "cuda", "source")
         self.mkpath(str(folder))
         for name in ("kernels.cu", "arithmetic.h"):
             self.copy_file(str(Path("runtime", name)), str(folder / name))

@@ -118,7 +118,7 @@ def median_times_ms(ways, frames):
 def compare(nms, standin=None):
     """Print both times, and return how many times faster ours is."""
     from edgefire import scenes
-    from edgefire.gpu.pipeline import GpuPipeline
+    from edgefire.backends.cuda.pipeline import GpuPipeline
     from edgefire.runtime.model import BUNDLED_MODEL, load_model
     from edgefire.runtime.options import Options
     from tests.gpu.torch_network import TorchNetwork
@@ -143,8 +143,8 @@ def main():
     parser.add_argument("--wheels", type=Path, metavar="DIR")
     with tempfile.TemporaryDirectory() as site:
         prepare(parser.parse_args().wheels, site)
-        from edgefire.gpu import NoGpu
-        from edgefire.gpu.driver import Gpu
+        from edgefire.backends.cuda import NoGpu
+        from edgefire.backends.cuda.driver import Gpu
 
         try:
             Gpu().close()

@@ -4,10 +4,10 @@ import numpy as np
 import onnx
 
 from benchmarks.timing import INPUT_HW, timed
+from edgefire.backends.ort import Session
 from edgefire.graph.on_demand import split_off_boxes
 from edgefire.measure.size import measure_graph
 from edgefire.runtime.model import BUNDLED_MODEL, load_model
-from edgefire.runtime.ort import Session
 
 ROWS, SIDE = 4096, 1024
 PRODUCTS = {"FP32": ("MatMul", "f4", "f4", "f4"), "INT8": ("MatMulInteger", "u1", "i1", "i4")}

@@ -8,8 +8,8 @@ import numpy as np
 
 from benchmarks.timing import FRAME_HW, INPUT_HW, ROUNDS, interleave, timed
 from edgefire import Frame
+from edgefire.backends.cpu import DenseNetwork, open_cpu_network
 from edgefire.runtime.boxes import BoxDecoder
-from edgefire.runtime.cpu import DenseNetwork, open_cpu_network
 from edgefire.runtime.host import HostPipeline
 from edgefire.runtime.letterbox import Letterbox, place
 from edgefire.runtime.model import BUNDLED_MODEL, load_model

@@ -8,16 +8,32 @@ from typing import TYPE_CHECKING, Any
 from edgefire.errors import DetectorFault, EdgefireError, InputError
 
 if TYPE_CHECKING:
+    from edgefire.detector import Detector
     from edgefire.runtime.detections import Detections
-    from edgefire.runtime.detector import Detector
     from edgefire.runtime.frame import Frame
+    from edgefire.runtime.gpu_frame import GpuFrame
 
 __version__ = "0.2.0"
-__all__ = ["Detections", "Detector", "DetectorFault", "EdgefireError", "Frame", "InputError"]
+__all__ = [
+    "Detections",
+    "Detector",
+    "DetectorFault",
+    "EdgefireError",
+    "Frame",
+    "GpuFrame",
+    "InputError",
+]
+
+_HOMES = {
+    "Detections": "edgefire.runtime.detections",
+    "Detector": "edgefire.detector",
+    "Frame": "edgefire.runtime.frame",
+    "GpuFrame": "edgefire.runtime.gpu_frame",
+}
 
 
 def __getattr__(name: str) -> Any:
     """Load the runtime on first use, so that `edgefire --help` does not wait for it."""
-    if name not in __all__:
+    if name not in _HOMES:
         raise AttributeError(f"module 'edgefire' has no attribute '{name}'")
-    return getattr(importlib.import_module(f"edgefire.runtime.{name.lower()}"), name)
+    return getattr(importlib.import_module(_HOMES[name]), name)

@@ -1,7 +1,7 @@
 /* The CUDA kernels, which NVRTC compiles on the target: letterbox, candidate selection and NMS.
  *
  * Each takes the address of one ef_job, which the host sends anew for every frame. One recorded
- * graph therefore serves frames of any address, size and format. edgefire/gpu/job.py mirrors the
+ * graph therefore serves frames of any address, size and format. edgefire/backends/cuda/job.py mirrors the
  * structures. */
 #include "arithmetic.h"
 

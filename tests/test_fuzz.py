@@ -12,6 +12,7 @@ import numpy as np
 import pytest
 
 from edgefire import Detector, EdgefireError
+from edgefire.backends.tensorrt.manifest import read_manifest
 from edgefire.data.dataset import read_split
 from edgefire.data.pictures import read_picture
 from edgefire.flight.locate.photos import photo_pose
@@ -21,7 +22,6 @@ from edgefire.flight.locate.telemetry import Telemetry
 from edgefire.flight.locate.tlog import read_tlog
 from edgefire.flight.store.journal import read_flight
 from edgefire.flight.store.report import write_report
-from edgefire.gpu.manifest import read_manifest
 from edgefire.measure.profiling.result import read_profile
 from edgefire.measure.sensors.tegrastats import parse_line
 from edgefire.models.checkpoint import load_checkpoint

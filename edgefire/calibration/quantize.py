@@ -13,6 +13,7 @@ import onnx
 from numpy.typing import NDArray
 
 from edgefire import __version__
+from edgefire.backends.ort import VERSION as ORT_VERSION
 from edgefire.calibration.frames import choose_frames
 from edgefire.calibration.ranges import measure_ranges
 from edgefire.calibration.sensitivity import rank_layers
@@ -31,7 +32,6 @@ from edgefire.runtime.description import Calibration, FloatLayer
 from edgefire.runtime.host import network_input
 from edgefire.runtime.model import Model
 from edgefire.runtime.options import InputSize
-from edgefire.runtime.ort import VERSION as ORT_VERSION
 
 log = logging.getLogger(__name__)
 

@@ -10,11 +10,11 @@ import numpy as np
 import onnx
 from numpy.typing import NDArray
 
+from edgefire.backends.ort import Session
 from edgefire.calibration.settings import Method
 from edgefire.errors import DetectorFault
 from edgefire.graph.editor import Editor, float_value
 from edgefire.graph.qdq import MOVERS, quantizable_layers
-from edgefire.runtime.ort import Session
 
 # The strongest activations are the fires themselves, so the usual 99.999 lowers their scores.
 _PERCENTILE = 99.9999

@@ -8,11 +8,11 @@ import numpy as np
 import onnx
 from numpy.typing import NDArray
 
+from edgefire.backends.ort import Session
 from edgefire.graph.editor import Editor
 from edgefire.graph.qdq import Plan, insert_qdq, quantizable_layers
 from edgefire.measure.parity import class_and_box_rows
 from edgefire.progress import Track
-from edgefire.runtime.ort import Session
 
 _ANCHORS_PER_FRAME = 50
 

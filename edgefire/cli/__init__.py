@@ -5,9 +5,11 @@ from __future__ import annotations
 import io
 import os
 import sys
+from typing import Annotated
 
 import typer
 
+from edgefire import __version__
 from edgefire.cli import console
 from edgefire.cli.arguments import CameraCommand
 from edgefire.cli.build import build
@@ -51,6 +53,21 @@ app.command(cls=CameraCommand)(build)
 app.command(cls=CameraCommand)(profile)
 app.command(cls=CameraCommand)(doctor)
 app.command()(report)
+
+
+def _show_version(asked: bool) -> None:
+    if asked:
+        print(f"edgefire {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_show_version, help="Show the version and exit.")
+    ] = False,
+) -> None:
+    """The options that stand before a command."""
 
 
 def main() -> None:

@@ -6,11 +6,12 @@ import math
 import re
 from enum import Enum
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 from typer.core import TyperCommand
 
+from edgefire.backends import DEVICES
 from edgefire.errors import InputError
 
 
@@ -26,11 +27,13 @@ class CameraCommand(TyperCommand):
         return super().parse_args(ctx, filled)
 
 
-class DeviceName(str, Enum):
-    auto = "auto"
-    cpu = "cpu"
-    cuda = "cuda"
-    openvino = "openvino"
+if TYPE_CHECKING:  # a type checker cannot read members from a table
+
+    class DeviceName(str, Enum):
+        auto = "auto"
+
+else:
+    DeviceName = Enum("DeviceName", {name: name for name in ("auto", *DEVICES)}, type=str)
 
 
 Model = Annotated[

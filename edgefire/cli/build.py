@@ -11,15 +11,16 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from edgefire import gpu
+from edgefire.backends import cuda
 from edgefire.cli import arguments, console
 from edgefire.cli.config import Config
+from edgefire.deploy import DEFAULT_WORKSPACE_MIB
 from edgefire.errors import EdgefireError, InputError
 from edgefire.text import read_yaml
 
 if TYPE_CHECKING:
-    from edgefire.gpu.build import Built
-    from edgefire.gpu.plan import Progress
+    from edgefire.deploy.build import Built
+    from edgefire.deploy.plan import Progress
 
 _MAX_WORKSPACE_MIB = 1 << 20
 
@@ -39,7 +40,7 @@ def build(
         typer.Option(
             metavar="MIB", min=1, max=_MAX_WORKSPACE_MIB, help="Scratch memory for one layer."
         ),
-    ] = gpu.DEFAULT_WORKSPACE_MIB,
+    ] = DEFAULT_WORKSPACE_MIB,
     no_verify: Annotated[
         bool, typer.Option("--no-verify", help="Leave the check to the engine's first load.")
     ] = False,
@@ -63,13 +64,13 @@ def build(
 def build_after_export(onnx_path: Path, config: Path | None) -> None:
     """Build the engine into the cache if this machine can, and otherwise say how to."""
     try:
-        gpu.require_driver()
-        from edgefire.gpu.driver import Gpu
-        from edgefire.gpu.trt import find_tensorrt
+        cuda.require_driver()
+        from edgefire.backends.cuda.driver import Gpu
+        from edgefire.backends.tensorrt.library import find_tensorrt
 
         find_tensorrt()
         Gpu().close()
-    except gpu.NoGpu as reason:
+    except cuda.NoGpu as reason:
         words = [
             "edgefire",
             "build",
@@ -80,7 +81,7 @@ def build_after_export(onnx_path: Path, config: Path | None) -> None:
         console.say(f"For a TensorRT engine, run on the target: {shlex.join(words)}")
         return
     recipe = read_yaml(config) if config else {}
-    workspace = str(recipe.get("workspace") or gpu.DEFAULT_WORKSPACE_MIB)
+    workspace = str(recipe.get("workspace") or DEFAULT_WORKSPACE_MIB)
     if not workspace.isdecimal() or not 1 <= int(workspace) <= _MAX_WORKSPACE_MIB:
         raise InputError(f"{config} sets workspace to '{workspace}', which is no number of MiB.")
     camera = recipe.get("camera") or None
@@ -96,8 +97,8 @@ def _build(
     fp16: bool = False,
     verify: bool = True,
 ) -> Built:
-    from edgefire.gpu.build import build_engine
-    from edgefire.gpu.pipeline import USUAL_FRAME_HW
+    from edgefire.backends.cuda.pipeline import USUAL_FRAME_HW
+    from edgefire.deploy.build import build_engine
 
     size = arguments.parse_size(imgsz)
     if camera is not None and isinstance(size, tuple):

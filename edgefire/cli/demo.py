@@ -28,6 +28,7 @@ def demo(
     from collections.abc import Iterator
 
     from edgefire.cli.status import Status
+    from edgefire.detector import Detector
     from edgefire.flight.alerts.labels import alert_labels
     from edgefire.flight.events import Capture, Source
     from edgefire.flight.locate.pose import Pose, Rig, from_angles, moved
@@ -35,7 +36,6 @@ def demo(
     from edgefire.flight.plan import Outputs, Plan
     from edgefire.flight.store.annotated import Annotated as AnnotatedFiles
     from edgefire.flight.store.report import write_report
-    from edgefire.runtime.detector import Detector
     from edgefire.runtime.frame import Frame
     from edgefire.scenes.sequences import PATROL_FPS, patrol
 

@@ -55,9 +55,9 @@ def evaluate(
     Example: edgefire eval fire.onnx --data wildfire/data.yaml --split test --out scores
     """
     from edgefire.data.dataset import other_pictures, read_split
+    from edgefire.detector import Detector
     from edgefire.files import prepare_folder
     from edgefire.measure import accuracy, evaluation
-    from edgefire.runtime.detector import Detector
 
     class_names, size = parse_names(names), arguments.parse_size(imgsz)
     labelled = read_split(data, split, class_names)

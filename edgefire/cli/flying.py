@@ -11,6 +11,7 @@ import typer
 
 from edgefire.cli import console
 from edgefire.cli.status import Status
+from edgefire.detector import Detector
 from edgefire.errors import EdgefireError, InputError
 from edgefire.flight.alerts.labels import alert_labels
 from edgefire.flight.camera import CameraFeed
@@ -18,10 +19,9 @@ from edgefire.flight.events import Alert, Capture, Health, Unseen
 from edgefire.flight.loop import TEST_EVENT, Watch
 from edgefire.flight.plan import Outputs, Plan
 from edgefire.flight.store.writer import RECORDING_STOPPED
-from edgefire.sight.tiles import Tiled
 from edgefire.runtime.detections import Detections
-from edgefire.runtime.detector import Detector
 from edgefire.runtime.frame import Frame
+from edgefire.sight.tiles import Tiled
 
 
 def fly(

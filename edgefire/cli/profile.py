@@ -99,13 +99,13 @@ def profile(
 
     from edgefire.cli import profile_frames
     from edgefire.data.dataset import read_split
+    from edgefire.detector import Detector
     from edgefire.flight.devices import Camera
     from edgefire.measure.profiling import checks, power, result, run
     from edgefire.measure.profiling.page import profile_page
     from edgefire.measure.profiling.worker import Subject
     from edgefire.measure.sensors import find_sensors
     from edgefire.measure.sensors.tegrastats import follow
-    from edgefire.runtime.detector import Detector
     from edgefire.runtime.model import BUNDLED_MODEL
 
     named = _name_models(models or [BUNDLED_MODEL])

@@ -155,8 +155,8 @@ def run(
     if tlog and tlog_start is None:
         raise InputError("--tlog needs --tlog-start: the log's second at the video's first frame.")
 
+    from edgefire.detector import Detector
     from edgefire.flight.files import list_inputs, read_inputs
-    from edgefire.runtime.detector import Detector
 
     console.protect_inputs("--jsonl", jsonl)
     source = read_inputs(list_inputs(sources)) if sources else camera or "0"

@@ -10,7 +10,7 @@ from edgefire.board import read_board
 from edgefire.doctor import Finding, system
 
 if TYPE_CHECKING:
-    from edgefire.runtime.detector import Device
+    from edgefire.detector import Device
     from edgefire.runtime.options import InputSize
 
 

@@ -8,11 +8,11 @@ from pathlib import Path
 import numpy as np
 
 from edgefire import scenes
+from edgefire.detector import Detector, Device
 from edgefire.doctor import Finding
 from edgefire.errors import EdgefireError
 from edgefire.runtime.defaults import DEFAULT_CONF
 from edgefire.runtime.detections import Detections
-from edgefire.runtime.detector import Detector, Device
 from edgefire.runtime.options import InputSize
 
 _FRAMES = 6
@@ -34,9 +34,9 @@ def self_test(model: Path | None, imgsz: InputSize | None, device: Device) -> It
 def _check_engine(detector: Detector) -> Iterator[Finding]:
     if detector.engine is None:
         return
-    from edgefire.gpu.manifest import read_engine
-    from edgefire.gpu.trt import find_tensorrt
-    from edgefire.gpu.verify import has_source, verify_engine
+    from edgefire.backends.tensorrt.library import find_tensorrt
+    from edgefire.backends.tensorrt.manifest import read_engine
+    from edgefire.deploy.gate import has_source, verify_engine
 
     file = read_engine(detector.engine)
     if (manifest := file.manifest) and has_source(manifest):

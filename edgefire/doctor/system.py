@@ -11,11 +11,10 @@ from contextlib import closing
 from importlib import metadata
 from pathlib import Path
 
-import edgefire.gpu
+from edgefire.backends import cuda
 from edgefire.board import Board, read_text
 from edgefire.doctor import Finding, Status
 from edgefire.errors import EdgefireError
-from edgefire.gpu import NoGpu
 
 _OLDEST_L4T = (36, 4)  # JetPack 6.1, the first with TensorRT 10
 _REINSTALL = "Install again: on a Jetson with jetson/install.sh, elsewhere in a new environment."
@@ -46,7 +45,7 @@ def check_board(board: Board | None) -> Iterator[Finding]:
 
 def check_imports() -> Iterator[Finding]:
     versions, broken = [], False
-    for name in ("numpy", "cv2", "onnx", "edgefire.runtime.ort", "edgefire._core"):
+    for name in ("numpy", "cv2", "onnx", "edgefire.backends.ort", "edgefire._core"):
         try:
             module = importlib.import_module(name)
         except Exception as error:  # a mismatched binary can raise anything
@@ -83,19 +82,19 @@ def check_packages(installed: Collection[str], board: Board | None) -> Iterator[
 
 def check_gpu(needed: bool) -> Iterator[Finding]:
     """A machine with no NVIDIA driver is healthy, unless its GPU is `needed`."""
-    from edgefire.gpu import kernels
-    from edgefire.gpu.driver import Gpu, import_bindings
-    from edgefire.gpu.trt import find_tensorrt
+    from edgefire.backends.cuda import kernels
+    from edgefire.backends.cuda.driver import Gpu, import_bindings
+    from edgefire.backends.tensorrt.library import find_tensorrt
 
     lacking: Status = "problem" if needed else "ok"
     try:
-        edgefire.gpu.require_driver()
+        cuda.require_driver()
         lacking = "problem" if needed else "warning"
         with closing(Gpu()) as gpu:
             major, minor = gpu.cuda_version
             found = f"CUDA {major}.{minor} on {gpu}"
         kernels.kernel_image(gpu.sm)
-    except NoGpu as reason:
+    except cuda.NoGpu as reason:
         fix = "" if lacking == "ok" else "Follow docs/gpu.md, or pass --device cpu."
         yield Finding("CUDA", lacking, str(reason), fix)
         return
@@ -107,7 +106,7 @@ def check_gpu(needed: bool) -> Iterator[Finding]:
         yield Finding("CUDA", "ok", found)
     try:
         yield Finding("TensorRT", "ok", find_tensorrt().name)
-    except NoGpu as reason:
+    except cuda.NoGpu as reason:
         # The self-test decides whether it is missed: the CUDA provider may serve instead.
         fix = "On a Jetson: sudo apt install nvidia-jetpack"
         yield Finding("TensorRT", "warning", str(reason), fix)

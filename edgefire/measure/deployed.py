@@ -7,8 +7,9 @@ import logging
 from contextlib import ExitStack
 from pathlib import Path
 
-from edgefire import gpu
+from edgefire.backends.tensorrt import is_engine
 from edgefire.data.footage import open_footage, rendered_footage
+from edgefire.detector import Detector, Device
 from edgefire.errors import InputError
 from edgefire.graph.precision import to_fp32
 from edgefire.graph.qdq import strip_qdq
@@ -19,7 +20,6 @@ from edgefire.measure.verify import ON_RENDERED, TOLERANCES, Subject, Verdict, v
 from edgefire.progress import Track, silently
 from edgefire.runtime.defaults import DEFAULT_CONF
 from edgefire.runtime.description import Precision
-from edgefire.runtime.detector import Detector, Device
 from edgefire.runtime.model import BUNDLED_MODEL, Model, file_sha256, load_model
 from edgefire.runtime.options import InputSize
 
@@ -41,7 +41,7 @@ def verify_file(
     """Both sides get the same input shape, so that padding cannot pass for a difference."""
     with ExitStack() as stack:
         footage = stack.enter_context(open_footage(data, split)) if data else rendered_footage()
-        model = None if _is_engine(path) else load_model(path)
+        model = None if is_engine(path) else load_model(path)
         against = against or _find_source(path, model)
         if imgsz is None and against and against.suffix.lower() == ".onnx":
             imgsz = load_model(against).fixed_hw
@@ -58,10 +58,6 @@ def verify_file(
     return dataclasses.replace(verdict, passed=not failures, failures=failures)
 
 
-def _is_engine(path: Path) -> bool:
-    return path.suffix.lower() in gpu.ENGINE_SUFFIXES
-
-
 def _as_it_flies(path: Path, size: InputSize | None, device: Device, stack: ExitStack) -> Subject:
     protocol = accuracy.PROTOCOL_CONF, accuracy.PROTOCOL_IOU
     detector = stack.enter_context(Detector(path, *protocol, size, device))
@@ -71,7 +67,7 @@ def _as_it_flies(path: Path, size: InputSize | None, device: Device, stack: Exit
 def _find_source(path: Path, model: Model | None) -> Path | None:
     """The file that `path` records as its source: the bundled model, or one in its folder."""
     if model is None:
-        from edgefire.gpu.manifest import read_engine
+        from edgefire.backends.tensorrt.manifest import read_engine
 
         manifest = read_engine(path).manifest
         wanted = manifest.onnx_sha256 if manifest else ""
@@ -103,7 +99,7 @@ def _open_reference(
             dataclasses.replace(candidate, proto=strip_qdq(to_fp32(candidate.proto))[0]), size
         )
     log.info("The reference is %s.", "the bundled model" if path == BUNDLED_MODEL else path)
-    if _is_engine(path):
+    if is_engine(path):
         return _as_it_flies(path, size, "cuda", stack)
     if path.suffix.lower() in _CHECKPOINT_SUFFIXES:
         from edgefire.models.checkpoint import load_checkpoint

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 import onnx
 
+from edgefire.backends.ort import Session
 from edgefire.errors import InputError
 from edgefire.graph.editor import Editor, float_value
 from edgefire.graph.precision import to_fp32
@@ -17,7 +18,6 @@ from edgefire.models.architecture import ARCHITECTURES, parse_architecture
 from edgefire.runtime.description import Description, Precision
 from edgefire.runtime.model import BUNDLED_MODEL, load_model
 from edgefire.runtime.options import InputSize, check_input_size
-from edgefire.runtime.ort import Session
 
 if TYPE_CHECKING:
     from edgefire.models.network import Network

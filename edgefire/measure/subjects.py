@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
+from edgefire.backends.cpu import DenseNetwork, open_cpu_network
 from edgefire.graph.precision import to_fp32
 from edgefire.measure.verify import Subject, on_host
-from edgefire.runtime.cpu import DenseNetwork, open_cpu_network
 from edgefire.runtime.model import Model
 from edgefire.runtime.options import InputSize
 

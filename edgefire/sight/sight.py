@@ -7,9 +7,9 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from edgefire.detector import Detector, Device
 from edgefire.runtime.defaults import DEFAULT_CONF, DEFAULT_IOU
 from edgefire.runtime.detections import Detections
-from edgefire.runtime.detector import Detector, Device
 from edgefire.runtime.frame import Frame
 from edgefire.runtime.options import InputSize
 from edgefire.sight.tiles import Tiled

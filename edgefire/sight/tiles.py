@@ -8,9 +8,9 @@ from dataclasses import replace
 
 import numpy as np
 
+from edgefire.detector import Detector
 from edgefire.runtime.defaults import MAX_DETECTIONS
 from edgefire.runtime.detections import Detections
-from edgefire.runtime.detector import Detector
 from edgefire.runtime.frame import Frame
 
 _OVERLAP = 0.12  # of a tile's short side: what is smaller than this lies whole in some tile

@@ -9,6 +9,8 @@ import numpy as np
 import pytest
 
 from edgefire import Detector, InputError, scenes
+from edgefire.backends.cpu import products_saturate
+from edgefire.backends.ort import Session
 from edgefire.calibration.frames import choose_frames
 from edgefire.calibration.quantize import fewest, prepare
 from edgefire.calibration.ranges import measure_ranges
@@ -22,11 +24,9 @@ from edgefire.graph.folds import add_activation
 from edgefire.graph.precision import to_fp32
 from edgefire.measure.parity import raw_gap
 from edgefire.progress import silently
-from edgefire.runtime.cpu import products_saturate
 from edgefire.runtime.host import network_input
 from edgefire.runtime.model import BUNDLED_MODEL, load_model
 from edgefire.runtime.options import Options
-from edgefire.runtime.ort import Session
 from tests.tools import need
 
 MODEL = load_model(BUNDLED_MODEL)
@@ -145,7 +145,7 @@ def test_widened_layer_gives_the_plain_one_s_bytes(outputs, size, stride, column
 def test_cpu_without_vnni_is_found_to_saturate():
     if platform.machine() != "x86_64":
         pytest.skip("needs x86-64")
-    program = "from edgefire.runtime.cpu import products_saturate as s; print(s())"
+    program = "from edgefire.backends.cpu import products_saturate as s; print(s())"
     command = [need("qemu-x86_64"), "-cpu", "Haswell", sys.executable, "-c", program]
     assert subprocess.run(command, capture_output=True, text=True, check=True).stdout == "True\n"
 

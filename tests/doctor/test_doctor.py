@@ -8,11 +8,11 @@ from typer.testing import CliRunner
 
 from edgefire.board import Board
 from edgefire.cli import app
+from edgefire.deploy.build import build_engine
 from edgefire.doctor import system
 from edgefire.doctor.examine import examine
 from edgefire.doctor.self_test import self_test
 from edgefire.flight import gstreamer
-from edgefire.gpu.build import build_engine
 from tests.gpu import standin
 from tests.gpu.standin import tensorrt
 from tests.gpu.tools import has_real_gpu

@@ -5,11 +5,11 @@ import onnx
 import pytest
 
 from edgefire import Detector, EdgefireError, InputError, scenes
+from edgefire.backends.cpu import DenseNetwork
 from edgefire.export import portable
 from edgefire.measure.parity import raw_gap
 from edgefire.models.checkpoint import load_checkpoint
 from edgefire.models.inference import TorchNetwork
-from edgefire.runtime.cpu import DenseNetwork
 from edgefire.runtime.host import network_input
 from edgefire.runtime.model import BUNDLED_CHECKPOINT, BUNDLED_MODEL, file_sha256, load_model
 from edgefire.runtime.options import Options

@@ -8,7 +8,7 @@ from tests.gpu.tools import ROOT, need_module
 _VERBOSE_BUILD = """
 import logging, sys
 sys.modules["tensorrt"] = None
-log = logging.getLogger("edgefire.gpu.trt")
+log = logging.getLogger("edgefire.backends.tensorrt.library")
 log.handlers, log.propagate = [logging.StreamHandler()], False
 log.setLevel(logging.DEBUG)
 from edgefire.cli import main

@@ -11,8 +11,8 @@ import psutil
 import pytest
 
 from edgefire import DetectorFault, Frame, scenes
-from edgefire.gpu.network import tensor_shapes
-from edgefire.gpu.pipeline import GpuPipeline
+from edgefire.backends.cuda.network import tensor_shapes
+from edgefire.backends.cuda.pipeline import GpuPipeline
 from edgefire.runtime.description import Description
 from edgefire.runtime.host import HostPipeline, propose_from_maps
 from edgefire.runtime.letterbox import Letterbox

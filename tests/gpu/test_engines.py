@@ -15,11 +15,12 @@ import pytest
 from typer.testing import CliRunner
 
 from edgefire import Detector, DetectorFault, EdgefireError, InputError, board, scenes
+from edgefire.backends.tensorrt.manifest import read_manifest
 from edgefire.cli import app
 from edgefire.cli.build import build_after_export
+from edgefire.deploy.build import build_engine
+from edgefire.deploy.cache import cached_engines
 from edgefire.export.portable import export
-from edgefire.gpu.build import build_engine
-from edgefire.gpu.manifest import cached_engines, read_manifest
 from edgefire.graph.precision import to_fp16
 from tests.gpu import models, standin
 from tests.gpu.models import INPUT_HW, assert_same_boxes, picture

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from edgefire import Detector, Frame, InputError
-from edgefire.gpu.build import build_engine
+from edgefire.deploy.build import build_engine
 from edgefire.gpu.frames import GpuFrame
 from tests.gpu.models import assert_same_boxes, picture
 from tests.gpu.standin import cuda

@@ -4,8 +4,8 @@ import ctypes
 
 import pytest
 
-from edgefire.gpu import NoGpu, job, kernels
-from edgefire.gpu.cache import cache_folder
+from edgefire.backends.cuda import NoGpu, job, kernels
+from edgefire.cache import cache_folder
 from edgefire.runtime.defaults import MAX_DETECTIONS
 from tests.gpu.standin import cuda
 from tests.gpu.tools import need_module

@@ -6,8 +6,8 @@ import sys
 
 import pytest
 
+from edgefire.backends.tensorrt.manifest import read_engine
 from edgefire.export.portable import export
-from edgefire.gpu.manifest import read_engine
 from tests.gpu.rtx import build_log
 from tests.gpu.tools import ROOT, has_real_gpu
 
@@ -32,4 +32,5 @@ def test_the_cpu_path_imports_nothing_of_the_gpu_path():
         pytest.skip("needs a machine with no NVIDIA driver")
     code = "import sys, edgefire; edgefire.Detector(); print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", code], cwd=ROOT, text=True).split()
-    assert not [name for name in loaded if name.startswith(("cuda", "tensorrt", "edgefire.gpu."))]
+    ours = ("edgefire.backends.cuda.", "edgefire.backends.tensorrt.", "edgefire.measure")
+    assert not [name for name in loaded if name.startswith(("cuda", "tensorrt", *ours))]

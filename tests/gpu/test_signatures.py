@@ -79,8 +79,8 @@ def test_the_stand_in_has_every_name_in_the_source_even_on_paths_that_never_run(
     )
     known = {part for name in USED for part in name.split(".")}
     seen = set()
-    for name in ("trt.py", "plan.py", "engine.py"):
-        for node in ast.walk(ast.parse((ROOT / "edgefire/gpu" / name).read_text())):
+    for name in ("backends/tensorrt/library.py", "backends/tensorrt/engine.py", "deploy/plan.py"):
+        for node in ast.walk(ast.parse((ROOT / "edgefire" / name).read_text())):
             if isinstance(node, ast.Attribute):
                 holder = re.sub(r"(\.[A-Z]\w+)+$", "", ast.unparse(node.value))
                 if holders.fullmatch(holder):

@@ -5,7 +5,7 @@ from contextlib import ExitStack, closing
 import numpy as np
 import pytest
 
-from edgefire.gpu.driver import CudaError, Gpu
+from edgefire.backends.cuda.driver import CudaError, Gpu
 
 
 def test_it_notices_wrong_sizes_order_and_leaks(driver):

@@ -5,7 +5,7 @@ import importlib.util
 import os
 from pathlib import Path
 
-from edgefire.gpu import NoGpu, require_driver
+from edgefire.backends.cuda import NoGpu, require_driver
 from tests.tools import missing
 
 ROOT = Path(__file__).parents[2]

@@ -2,13 +2,13 @@ import numpy as np
 import pytest
 
 from edgefire import scenes
+from edgefire.backends.cpu import DenseNetwork, open_cpu_network
+from edgefire.backends.ort import Session
 from edgefire.graph import folds, on_demand
 from edgefire.graph.precision import to_fp16, to_fp32
-from edgefire.runtime.cpu import DenseNetwork, open_cpu_network
 from edgefire.runtime.host import HostPipeline, flatten
 from edgefire.runtime.model import BUNDLED_MODEL, load_model
 from edgefire.runtime.options import Options
-from edgefire.runtime.ort import Session
 
 MODEL = load_model(BUNDLED_MODEL)
 IMAGES = {"images": np.random.default_rng(0).random((1, 3, 96, 160), np.float32)}

@@ -2,11 +2,11 @@ import numpy as np
 import onnx
 import pytest
 
+from edgefire.backends.cpu import products_saturate
+from edgefire.backends.ort import Session
 from edgefire.graph import integer, qdq, unsigned
 from edgefire.graph.editor import Editor, float_value
 from edgefire.graph.weights import round_weights
-from edgefire.runtime.cpu import products_saturate
-from edgefire.runtime.ort import Session
 from tests.tools import need
 
 
@@ -55,7 +55,7 @@ def test_runtimes_pair_the_channels_that_we_do(runtime, outputs, inputs, side):
     model = editor.finish(outputs=[float_value(editor.add("Relu", ["conv"], "out"))])
     plan = qdq.Plan({"conv"}, {"x": 1, "out": 1.275})
     if runtime == "openvino":
-        from edgefire.runtime.openvino import OpenVinoSession
+        from edgefire.backends.openvino import OpenVinoSession
 
         lowered = unsigned.Lowering(model, plan, products_saturate()).run()
         session = OpenVinoSession(lowered, 1, sixteen_bits=False)

@@ -8,9 +8,9 @@ from collections import defaultdict
 from collections.abc import Sequence
 from contextlib import closing
 
+from edgefire.backends import ort
 from edgefire.measure.profiling.result import Layer
 from edgefire.measure.profiling.worker import Subject
-from edgefire.runtime import ort
 from edgefire.runtime.frame import Frame
 
 _MIN_FRAMES = 16

@@ -14,6 +14,7 @@ import numpy as np
 import psutil
 from numpy.typing import NDArray
 
+from edgefire.backends.cpu import ON_ORT
 from edgefire.board import read_board
 from edgefire.data.dataset import Split
 from edgefire.measure import accuracy
@@ -30,7 +31,6 @@ from edgefire.measure.sensors import Sensors
 from edgefire.measure.sensors.sampling import Sampler, Window
 from edgefire.progress import Track, silently
 from edgefire.runtime.defaults import DEFAULT_CONF
-from edgefire.runtime.detector import ON_ORT
 from edgefire.runtime.frame import Frame
 
 log = logging.getLogger(__name__)

@@ -27,7 +27,7 @@ from edgefire.measure.profiling.timing import Timings, time_frames
 from edgefire.runtime.frame import Frame
 
 if TYPE_CHECKING:
-    from edgefire.runtime.detector import Detector
+    from edgefire.detector import Detector
 
 START_PATIENCE_S = 600.0
 FRAME_PATIENCE_S = 60.0

@@ -4,8 +4,8 @@ import functools
 import sys
 import types
 
-from edgefire import gpu
-from edgefire.gpu import kernels
+from edgefire.backends import cuda as cuda_backend
+from edgefire.backends.cuda import kernels
 from tests.gpu.standin import cuda, tensorrt
 
 _compile_once = functools.cache(kernels._compile)
@@ -16,7 +16,7 @@ def plug_in(monkeypatch, **settings):
     cuda.link()
     driver = cuda.Driver(**settings)
     monkeypatch.setattr(cuda, "active", driver)
-    monkeypatch.setattr(gpu, "require_driver", lambda: None)
+    monkeypatch.setattr(cuda_backend, "require_driver", lambda: None)
     monkeypatch.setattr(kernels, "_compile", _compile_once)
     monkeypatch.setattr(tensorrt, "_builds", [])
     install_tensorrt(monkeypatch, "10.3.0")

@@ -18,7 +18,7 @@ from pathlib import Path
 
 import numpy as np
 
-from edgefire.gpu.kernels import SOURCES
+from edgefire.backends.cuda.kernels import SOURCES
 
 NO_DEVICE, INVALID_VALUE, CAPTURE_INVALIDATED, ILLEGAL_ADDRESS = 100, 1, 901, 700
 PRIMARY_CONTEXT = 0x1000

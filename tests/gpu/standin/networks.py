@@ -3,8 +3,8 @@
 import numpy as np
 import onnx
 
+from edgefire.backends.ort import Session, onnxruntime
 from edgefire.graph.precision import to_fp32
-from edgefire.runtime.ort import Session, onnxruntime
 from tests.gpu.standin import cuda
 
 NETWORK_MS = 10

@@ -9,9 +9,9 @@ from typing import Any
 
 import onnx
 
+from edgefire.backends.tensorrt.library import TensorRt
 from edgefire.errors import EdgefireError, InputError
 from edgefire.files import atomic_path
-from edgefire.gpu.trt import TensorRt
 
 # Hears a phase's name, its steps done and its steps in all. False stops the build.
 Progress = Callable[[str, int, int], bool]

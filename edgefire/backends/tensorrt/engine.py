@@ -1,4 +1,8 @@
-"""Running a TensorRT engine."""
+"""Running a TensorRT engine as the network of the GPU's pipeline.
+
+An engine belongs to one GPU type and one TensorRT, and must be a plain detector. Loading checks
+both, and its errors give the command that builds a fitting one.
+"""
 
 from __future__ import annotations
 
@@ -7,15 +11,27 @@ from typing import Any
 
 import numpy as np
 
+from edgefire.backends.cuda.driver import Gpu
+from edgefire.backends.cuda.network import Tensor
+from edgefire.backends.cuda.pipeline import GpuPipeline
+from edgefire.backends.tensorrt.library import TensorRt
+from edgefire.backends.tensorrt.manifest import EngineFile, Manifest
 from edgefire.errors import DetectorFault, InputError
-from edgefire.gpu.driver import Gpu
-from edgefire.gpu.manifest import EngineFile, Manifest
-from edgefire.gpu.network import Tensor
-from edgefire.gpu.trt import TensorRt
 from edgefire.runtime.description import BOX_OUTPUTS, CLASS_OUTPUTS
+from edgefire.runtime.options import Options
 
 # TensorRT's own `nptype` breaks with some versions of NumPy.
 _DTYPES = {"FLOAT": np.float32, "HALF": np.float16}
+
+
+class EngineBackend(GpuPipeline):
+    """Runs the engine as it is. `deploy.engines.open_engine` first sees that it is verified."""
+
+    def __init__(self, trt: TensorRt, file: EngineFile, conf: float, iou: float) -> None:
+        options = Options(conf, iou, file.input_hw)
+        super().__init__(lambda gpu: EngineNetwork(gpu, trt, file), file.description, options)
+        self.engine = file.path
+        self.name += f", {file.description.precision.upper()}, from {file.path}"
 
 
 def mismatch(name: object, manifest: Manifest, trt: TensorRt, gpu: Gpu) -> str | None:

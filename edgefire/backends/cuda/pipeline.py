@@ -1,4 +1,8 @@
-"""The way of a frame on a GPU: letterbox, network, decoding and NMS as one CUDA graph."""
+"""The way of a frame on a GPU: letterbox, network, decoding and NMS as one CUDA graph.
+
+`GpuPipeline` makes a `Backend` of any `network.DeviceNetwork`. It owns the GPU's buffers, and only
+the frame and its boxes cross the bus.
+"""
 
 from __future__ import annotations
 
@@ -8,18 +12,20 @@ import logging
 import math
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
+from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
 
+from edgefire.backends.cuda import job, kernels
+from edgefire.backends.cuda.driver import Gpu
+from edgefire.backends.cuda.network import DeviceNetwork, Tensor, tensor_shapes
+from edgefire.backends.cuda.upload import Resident, Uploader
 from edgefire.errors import DetectorFault, InputError
-from edgefire.gpu import job, kernels
-from edgefire.gpu.driver import Gpu
-from edgefire.gpu.frames import Picture, Resident, Uploader
-from edgefire.gpu.network import DeviceNetwork, Tensor, tensor_shapes
 from edgefire.runtime.defaults import MAX_DETECTIONS
 from edgefire.runtime.description import Description
 from edgefire.runtime.detections import Detections
+from edgefire.runtime.gpu_frame import Picture
 from edgefire.runtime.host import count_anchors
 from edgefire.runtime.letterbox import place
 from edgefire.runtime.options import Options
@@ -40,6 +46,9 @@ class GpuPipeline:
     `on_frame_size` hears the height and width of each frame that differs from the last.
     """
 
+    device = "cuda"
+    engine: Path | None = None
+
     def __init__(
         self,
         open_network: Callable[[Gpu], DeviceNetwork],
@@ -55,6 +64,7 @@ class GpuPipeline:
             owner.callback(gpu.close)
             with gpu.current():
                 self._open(owner, open_network)
+            self.name = f"{self.network.name} on {gpu}"
             self.uses_graphs = graphs and self.network.can_capture
             self(np.full(options.input_hw(USUAL_FRAME_HW), _GREY, np.uint8))
             self._owner = owner.pop_all()

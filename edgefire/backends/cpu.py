@@ -1,52 +1,98 @@
-"""A model's graph, tuned for the CPU and run by ONNX Runtime or OpenVINO."""
+"""The back end of the device "cpu": a model's graph, tuned on loading and run by ONNX Runtime.
+
+`tune` folds the graph, lowers INT8 to integer layers, and splits off the box branches so that they
+run only where there is a candidate. Another library that runs on the CPU reuses all of this and
+brings only its `Runner`, as `backends.openvino` does.
+"""
 
 from __future__ import annotations
 
 import functools
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Any, Protocol
 
 import numpy as np
 import onnx
 from numpy.typing import NDArray
 
+from edgefire.backends.ort import Session
+from edgefire.backends.protocol import Backend
 from edgefire.errors import DetectorFault
 from edgefire.graph import imported, integer, on_demand, qdq, unsigned
 from edgefire.graph.folds import fold
 from edgefire.graph.precision import to_fp32
 from edgefire.runtime.boxes import BoxDecoder
 from edgefire.runtime.description import DFL_BINS, STRIDES, Description
-from edgefire.runtime.host import HostNetwork, count_anchors, flatten, propose_from_maps
-from edgefire.runtime.model import Model
-from edgefire.runtime.ort import Session, default_threads
+from edgefire.runtime.host import (
+    HostNetwork,
+    HostPipeline,
+    count_anchors,
+    flatten,
+    propose_from_maps,
+)
+from edgefire.runtime.model import Model, load_model
+from edgefire.runtime.options import Options
+
+ON_ORT = "ONNX Runtime on the CPU"
 
 _neighbours = functools.lru_cache(maxsize=32)(on_demand.neighbours)
 
 
-class _Runner(Protocol):
+class Runner(Protocol):
+    """One graph in some library: inputs by name, and outputs in the graph's order."""
+
     def run(self, inputs: Mapping[str, NDArray[Any]]) -> list[NDArray[Any]]: ...
 
 
-def open_cpu_network(
-    model: Model, threads: int | None = None, openvino: bool = False
-) -> HostNetwork:
-    description = model.description
-    trunk, branches = _tune(model, unsigned.Lowering if openvino else integer.IntegerLowering)
-    runner: _Runner
-    if openvino:
-        from edgefire.runtime.openvino import OpenVinoSession
+class CpuBackend(HostPipeline):
+    """Makes a `Backend` of any network whose input is in host memory."""
 
-        # Boxes that the graph decodes itself would be pixels off in bfloat16.
-        sixteen_bits = description.precision != "fp32" and bool(branches)
-        runner = OpenVinoSession(trunk, threads or default_threads(), sixteen_bits)
-    else:
-        runner = Session(trunk, threads)
+    device = "cpu"
+    engine: Path | None = None
+
+    def __init__(
+        self, name: str, network: HostNetwork, model: Model, options: Options, threads: int | None
+    ) -> None:
+        super().__init__(network, model.description, options)
+        self.name, self.description, self.options = name, model.description, options
+        self._path, self._threads = model.path, threads
+        self._dense: DenseNetwork | None = None
+
+    def raw_outputs(self, images: NDArray[np.float32]) -> list[NDArray[np.float32]]:
+        """Those of the graph as written, since the tuned one computes only some of its boxes."""
+        if self._dense is None:  # from the file, so that a flight holds no second set of weights
+            proto = to_fp32(load_model(self._path).proto)
+            self._dense = DenseNetwork(proto, self.description, Session(proto, self._threads))
+        return self._dense.outputs(images)
+
+    def close(self) -> None:
+        """Its memory goes with the last reference to it."""
+
+
+def open_backend(model: Model, options: Options, threads: int | None) -> Backend:
+    return CpuBackend(ON_ORT, open_cpu_network(model, threads), model, options, threads)
+
+
+def open_cpu_network(model: Model, threads: int | None = None) -> HostNetwork:
+    trunk, branches = tune(model, integer.IntegerLowering)
+    return join(trunk, Session(trunk, threads), branches, model.description, threads)
+
+
+def join(
+    trunk: onnx.ModelProto,
+    runner: Runner,
+    branches: list[onnx.ModelProto],
+    description: Description,
+    threads: int | None,
+) -> HostNetwork:
+    """One network from `tune`'s parts. `runner` runs the trunk, and ONNX Runtime the branches."""
     if branches:
         return OnDemandNetwork(trunk, runner, branches, threads)
     return DenseNetwork(trunk, description, runner)
 
 
-def _tune(
+def tune(
     model: Model, lowering_kind: type[unsigned.Lowering]
 ) -> tuple[onnx.ModelProto, list[onnx.ModelProto]]:
     """The graph that runs on every frame, and the box branches if they can be split off it."""
@@ -73,7 +119,7 @@ def products_saturate() -> bool:
 
 
 class _Graph:
-    def __init__(self, proto: onnx.ModelProto, runner: _Runner) -> None:
+    def __init__(self, proto: onnx.ModelProto, runner: Runner) -> None:
         value = proto.graph.input[0]
         self._runner, self._input = runner, value.name
         self.takes_bytes = value.type.tensor_type.elem_type == onnx.TensorProto.UINT8
@@ -86,7 +132,7 @@ class DenseNetwork(_Graph):
     """Runs a graph as it is, by default with ONNX Runtime."""
 
     def __init__(
-        self, proto: onnx.ModelProto, description: Description, runner: _Runner | None = None
+        self, proto: onnx.ModelProto, description: Description, runner: Runner | None = None
     ) -> None:
         super().__init__(proto, runner or Session(proto))
         self._description = description
@@ -115,7 +161,7 @@ class OnDemandNetwork(_Graph):
     def __init__(
         self,
         trunk: onnx.ModelProto,
-        runner: _Runner,
+        runner: Runner,
         branches: list[onnx.ModelProto],
         threads: int | None,
     ) -> None:

@@ -7,17 +7,17 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+from edgefire.backends.cuda import NoGpu
+from edgefire.backends.cuda.driver import INSTALL, import_bindings
+from edgefire.cache import cache_folder, cache_key
 from edgefire.errors import InputError
 from edgefire.files import atomic_path
-from edgefire.gpu import NoGpu
-from edgefire.gpu.cache import cache_folder, cache_key
-from edgefire.gpu.driver import INSTALL, import_bindings
 
 NAMES = ("ef_letterbox", "ef_select", "ef_suppress")
 
 # setup.py copies the sources into the wheel. A checkout has them where they are edited.
 _PACKAGED = Path(__file__).with_name("source")
-SOURCES = _PACKAGED if _PACKAGED.is_dir() else Path(__file__).parents[2] / "runtime"
+SOURCES = _PACKAGED if _PACKAGED.is_dir() else Path(__file__).parents[3] / "runtime"
 
 # Without contraction, NMS keeps the same boxes as the C core.
 _OPTIONS = (b"--std=c++17", b"--fmad=false")

@@ -14,9 +14,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from edgefire import gpu
+from edgefire.backends import cuda
+from edgefire.backends.cuda import NoGpu
 from edgefire.errors import DetectorFault, InputError
-from edgefire.gpu import NoGpu
 
 INSTALL = "Install with jetson/install.sh on a Jetson, and elsewhere with: pip install '.[gpu]'"
 
@@ -50,7 +50,7 @@ class Gpu:
     """
 
     def __init__(self) -> None:
-        gpu.require_driver()
+        cuda.require_driver()
         self._cu = import_bindings("driver")
         try:
             with ExitStack() as owner:

@@ -1,12 +1,14 @@
-"""Engine files: a plain plan with our manifest beside it, or Ultralytics' header and plan."""
+"""Engine files: a plain plan with our manifest beside it, or Ultralytics' header and plan.
+
+A plan does not say what its outputs mean or where it came from, so the manifest does. It also
+records whether the engine has passed `deploy.gate`.
+"""
 
 from __future__ import annotations
 
 import hashlib
 import json
 import shlex
-from collections.abc import Iterator
-from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -14,7 +16,6 @@ import msgspec
 
 from edgefire.errors import InputError
 from edgefire.files import atomic_path, read_limited
-from edgefire.gpu.cache import cache_folder, cache_key
 from edgefire.runtime.description import Description, decode_versioned
 from edgefire.runtime.model import BUNDLED_MODEL, MAX_MODEL_BYTES, describe_ultralytics
 from edgefire.runtime.options import InputSize, check_input_size
@@ -119,17 +120,3 @@ def _read_ultralytics(path: Path, contents: bytes) -> EngineFile | None:
     description = describe_ultralytics(as_text, path)
     sides = json.loads(as_text.get("imgsz", "[640]"))
     return EngineFile(path, contents[end:], description, (sides[0], sides[-1]), None)
-
-
-def cached_path(manifest: Manifest) -> Path:
-    (height, width), precision = manifest.input_hw, manifest.description.precision
-    key = cache_key(manifest.onnx_sha256, manifest.tensorrt, manifest.gpu)
-    return cache_folder("engines") / f"{key}-{precision}-{height}x{width}.engine"
-
-
-def cached_engines() -> Iterator[tuple[Path, Manifest]]:
-    """The last built comes first."""
-    paths = cache_folder("engines").glob("[!.]*.engine")
-    for path in sorted(paths, key=lambda path: path.stat().st_mtime_ns, reverse=True):
-        with suppress(InputError):  # what a crash or a later edgefire left is as good as absent
-            yield path, read_manifest(path)

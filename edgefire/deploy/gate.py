@@ -1,15 +1,20 @@
-"""Holding an engine to the ONNX file that it was built from, with the gate of `edgefire verify`."""
+"""Holding an engine to the ONNX file that it was built from.
+
+An engine can build and run and still be blind, as when FP16 overflows. So `build` keeps none that
+fails here, `engines` sends an unverified one here on its first load, and `doctor` checks again. The
+comparison and its limits are those of `edgefire verify`, on rendered fires.
+"""
 
 from __future__ import annotations
 
 from contextlib import closing
 from pathlib import Path
 
+from edgefire.backends.tensorrt.engine import EngineBackend
+from edgefire.backends.tensorrt.library import TensorRt
+from edgefire.backends.tensorrt.manifest import EngineFile, Manifest
 from edgefire.data.footage import rendered_footage
 from edgefire.errors import DetectorFault, EdgefireError
-from edgefire.gpu.choose import engine_pipeline
-from edgefire.gpu.manifest import EngineFile, Manifest
-from edgefire.gpu.trt import TensorRt
 from edgefire.measure.accuracy import PROTOCOL_CONF, PROTOCOL_IOU
 from edgefire.measure.subjects import as_written
 from edgefire.measure.verify import ON_RENDERED, Subject, verify
@@ -35,8 +40,8 @@ def verify_engine(trt: TensorRt, file: EngineFile) -> float:
         )
     reference = as_written(load_model(Path(manifest.onnx)), file.input_hw)
     tolerance = ON_RENDERED[file.description.precision]
-    with closing(engine_pipeline(trt, file, PROTOCOL_CONF, PROTOCOL_IOU)) as pipeline:
-        engine = Subject(file.description, pipeline.options, pipeline, pipeline.raw_outputs)
+    with closing(EngineBackend(trt, file, PROTOCOL_CONF, PROTOCOL_IOU)) as backend:
+        engine = Subject(file.description, backend.options, backend, backend.raw_outputs)
         verdict = verify(engine, reference, rendered_footage(), tolerance)
     if verdict.raw_gap is None or not verdict.passed:
         reasons = " ".join(verdict.failures)

@@ -1,4 +1,7 @@
-"""ONNX Runtime's CUDA provider, working on the pipeline's own buffers and stream."""
+"""The back end of the device "cuda" when there is no engine: ONNX Runtime's CUDA provider.
+
+It needs no build and takes any input shape. It works on the pipeline's own buffers and stream.
+"""
 
 from __future__ import annotations
 
@@ -8,11 +11,15 @@ from types import ModuleType
 
 import onnx
 
-import edgefire.runtime.ort  # noqa: F401  (imports ONNX Runtime with its telemetry off)
+import edgefire.backends.ort  # noqa: F401  (imports ONNX Runtime with its telemetry off)
+from edgefire.backends.cuda import NoGpu
+from edgefire.backends.cuda.driver import Gpu
+from edgefire.backends.cuda.network import Tensor
+from edgefire.backends.cuda.pipeline import GpuPipeline
+from edgefire.backends.protocol import Backend
 from edgefire.errors import DetectorFault
-from edgefire.gpu import NoGpu
-from edgefire.gpu.driver import Gpu
-from edgefire.gpu.network import Tensor
+from edgefire.runtime.model import Model
+from edgefire.runtime.options import Options
 
 _PROVIDER = "CUDAExecutionProvider"
 
@@ -23,6 +30,10 @@ def _library() -> ModuleType:
 
 def has_cuda_provider() -> bool:
     return _PROVIDER in _library().get_available_providers()
+
+
+def open_backend(model: Model, options: Options, threads: int | None) -> Backend:
+    return GpuPipeline(lambda gpu: ProviderNetwork(gpu, model.proto), model.description, options)
 
 
 class ProviderNetwork:

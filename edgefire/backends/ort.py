@@ -1,4 +1,8 @@
-"""ONNX Runtime, imported with its telemetry off, and its failures as ours."""
+"""ONNX Runtime on the CPU: one graph in, arrays out, and its failures as ours.
+
+`backends.cpu` runs its networks in a `Session`, and so do calibration and the measurements. Import
+the library only through this module, which switches its telemetry off first.
+"""
 
 from __future__ import annotations
 

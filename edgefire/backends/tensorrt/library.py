@@ -9,8 +9,8 @@ from collections import deque
 from types import ModuleType
 from typing import Any
 
-from edgefire.gpu import NoGpu
-from edgefire.gpu.driver import INSTALL, Gpu
+from edgefire.backends.cuda import NoGpu
+from edgefire.backends.cuda.driver import INSTALL, Gpu
 
 OLDEST = (10, 3)
 ANY_RTX_GPU = "any RTX GPU"

@@ -1,4 +1,7 @@
-"""OpenVINO, imported without its telemetry, and its failures as ours."""
+"""The back end of the device "openvino": the graph that `backends.cpu` tunes, run by OpenVINO.
+
+Import the library only here, where its telemetry is kept from loading. Its failures become ours.
+"""
 
 from __future__ import annotations
 
@@ -9,7 +12,13 @@ from typing import Any
 import onnx
 from numpy.typing import NDArray
 
+from edgefire.backends import cpu
+from edgefire.backends.ort import default_threads
+from edgefire.backends.protocol import Backend
 from edgefire.errors import DetectorFault, InputError
+from edgefire.graph import unsigned
+from edgefire.runtime.model import Model
+from edgefire.runtime.options import Options
 
 # Its model converter, which we do not need, reports every import to Intel. None blocks it.
 _CONVERTER = "openvino.tools.ovc"
@@ -19,6 +28,15 @@ try:
 finally:
     if sys.modules[_CONVERTER] is None:
         del sys.modules[_CONVERTER]
+
+
+def open_backend(model: Model, options: Options, threads: int | None) -> Backend:
+    trunk, branches = cpu.tune(model, unsigned.Lowering)
+    # Boxes that the graph decodes itself would be pixels off in bfloat16.
+    sixteen_bits = model.description.precision != "fp32" and bool(branches)
+    session = OpenVinoSession(trunk, threads or default_threads(), sixteen_bits)
+    network = cpu.join(trunk, session, branches, model.description, threads)
+    return cpu.CpuBackend("OpenVINO on the CPU", network, model, options, threads)
 
 
 class OpenVinoSession:

@@ -1,4 +1,8 @@
-"""Building an engine, which is kept only if it agrees with its ONNX file."""
+"""Building an engine for this machine: the work of `edgefire build`.
+
+The graph is brought to its precision, `plan` has TensorRT compile it, and the engine goes into the
+`cache` only if the `gate` finds that it agrees with its ONNX file.
+"""
 
 from __future__ import annotations
 
@@ -10,16 +14,18 @@ from pathlib import Path
 
 import onnx
 
+from edgefire.backends.cuda.driver import Gpu
+from edgefire.backends.cuda.pipeline import USUAL_FRAME_HW
+from edgefire.backends.tensorrt import is_engine
+from edgefire.backends.tensorrt.library import find_tensorrt
+from edgefire.backends.tensorrt.manifest import EngineFile, Manifest, manifest_path, write_engine
+from edgefire.cache import cache_folder, cache_key
+from edgefire.deploy import DEFAULT_WORKSPACE_MIB
+from edgefire.deploy.cache import cached_path
+from edgefire.deploy.gate import verify_engine
+from edgefire.deploy.plan import Progress, build_plan
 from edgefire.errors import EdgefireError, InputError
 from edgefire.files import prepare_folder
-from edgefire.gpu import DEFAULT_WORKSPACE_MIB, ENGINE_SUFFIXES
-from edgefire.gpu.cache import cache_folder, cache_key
-from edgefire.gpu.driver import Gpu
-from edgefire.gpu.manifest import EngineFile, Manifest, cached_path, manifest_path, write_engine
-from edgefire.gpu.pipeline import USUAL_FRAME_HW
-from edgefire.gpu.plan import Progress, build_plan
-from edgefire.gpu.trt import find_tensorrt
-from edgefire.gpu.verify import verify_engine
 from edgefire.graph.folds import fold
 from edgefire.graph.precision import to_fp16
 from edgefire.graph.qdq_rules import find_violations
@@ -95,7 +101,7 @@ def build_engine(
 
 def _check_folders(target: Path | None) -> None:
     if target is not None:
-        if target.suffix.lower() not in ENGINE_SUFFIXES:
+        if not is_engine(target):
             raise InputError(f"Cannot write an engine to {target}. Name an .engine file.")
         prepare_folder(target.parent)
         for path in (target, manifest_path(target)):
