@@ -151,7 +151,7 @@ def main():
         except NoGpu as reason:
             sys.exit(str(reason))
         tests = subprocess.run(
-            [sys.executable, "-m", "pytest", "tests/gpu/test_device.py"], cwd=ROOT
+            [sys.executable, "-m", "pytest", "tests/backends/test_device.py"], cwd=ROOT
         )
         from torchvision.ops import batched_nms
 

@@ -166,7 +166,7 @@ KINDS = {
     "COCO": labels("a.json", json.dumps(COCO)),
     **{suffix: picture(suffix) for suffix in (".jpg", ".png", ".tif", ".bmp", ".webp")},
     "journal": stored("flight/stored_events.jsonl", "events.jsonl", write_report),
-    "manifest": stored("gpu/format-1.engine.json", "a.json", lambda at: read_manifest(at / "a")),
+    "manifest": stored("deploy/format-1.engine.json", "a.json", lambda at: read_manifest(at / "a")),
     "profile": stored("profile/profile-1.json", "a.json", lambda at: read_profile(at / "a.json")),
     "DJI tags": drone_photo,
     "tlog": telemetry_log,

@@ -12,7 +12,7 @@ import cv2
 import pytest
 import typer
 
-from edgefire import scenes
+from edgefire import __version__, scenes
 from edgefire.cli import app
 from tests.samples import write_dataset
 
@@ -70,6 +70,11 @@ def test_page_names_only_real_options_and_files(page):
 @pytest.mark.parametrize("name", COMMANDS)
 def test_help_gives_an_example(name):
     assert f"Example: edgefire {name}" in COMMANDS[name].help
+
+
+def test_version_is_the_packages(edgefire):
+    result = edgefire("--version")
+    assert (result.returncode, result.stdout) == (0, f"edgefire {__version__}\n")
 
 
 def test_help_loads_no_heavy_library():

@@ -1,9 +1,9 @@
 # shellcheck shell=bash
-# What tests/gpu, tests/doctor and tests/jetson need. None of it needs a GPU.
+# What the tests of backends, deploy, doctor and jetson need. None of it needs a GPU.
 apt-get install -y --no-install-recommends g++ binutils shellcheck \
     python3-dev python3-venv python3-opencv gstreamer1.0-plugins-base gstreamer1.0-plugins-good
 
-# tests/gpu/test_rtx.py reads the verbose log, whose form may change between versions.
+# tests/deploy/test_rtx.py reads the verbose log, whose form may change between versions.
 python -m pip install 'cuda-bindings>=13,<14' 'nvidia-cuda-nvrtc>=13,<14' tensorrt-rtx==1.7.1.116
 
 # TensorRT's bindings without its libraries. Empty ones in their place let the bindings import.

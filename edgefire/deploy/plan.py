@@ -1,4 +1,7 @@
-"""Having TensorRT turn a graph into a plan. The graph's own types decide the precision."""
+"""Having TensorRT turn a graph into a plan. The graph's own types decide the precision.
+
+This is the slow step of `build`, and the only user of TensorRT's builder.
+"""
 
 from __future__ import annotations
 

@@ -1,4 +1,8 @@
-"""From the network's outputs to boxes in the frame: threshold, decode and class-aware NMS."""
+"""From the network's outputs to boxes in the frame: threshold, decode and class-aware NMS.
+
+A network on the host feeds a `BoxDecoder`, and the C core does the arithmetic. On a GPU the
+kernels do the same work, and keep the same boxes.
+"""
 
 import numpy as np
 from numpy.typing import NDArray

@@ -1,4 +1,8 @@
-"""What a model file says about itself."""
+"""What a model file says about itself.
+
+A `Description` travels with a model from its checkpoint to its ONNX file and its engine, so that
+every back end prepares frames and reads outputs as training did.
+"""
 
 from __future__ import annotations
 

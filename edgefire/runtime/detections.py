@@ -1,4 +1,7 @@
-"""What the detector found in one frame."""
+"""What the detector found in one frame.
+
+Every back end returns `Detections`, and all that follows a `Detector` takes them.
+"""
 
 from dataclasses import dataclass
 

@@ -1,4 +1,8 @@
-"""A picture as the camera delivers it, checked once so that later stages can trust it."""
+"""A picture as the camera delivers it, checked once so that later stages can trust it.
+
+Sources make a `Frame`, and back ends read it in its own pixel format. `as_frame` gives a bare
+array the meaning that it has in OpenCV.
+"""
 
 from dataclasses import dataclass
 from typing import Any, Literal, get_args

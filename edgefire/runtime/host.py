@@ -1,4 +1,8 @@
-"""The way of a frame on the CPU: the C core's letterbox, a network, the C core's decoding."""
+"""The way of a frame on the CPU: the C core's letterbox, a network, the C core's decoding.
+
+The network is any `HostNetwork`, so the CPU's back ends, a torch checkpoint and the gate's
+reference all share the steps around it.
+"""
 
 from __future__ import annotations
 

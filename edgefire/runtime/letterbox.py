@@ -1,4 +1,8 @@
-"""Fit a frame into the network's input, keeping its proportions."""
+"""Fit a frame into the network's input, keeping its proportions.
+
+This is the first step of every pipeline. Its `Placement` says where the frame lies in the input,
+which is how boxes find their way back to the frame's pixels.
+"""
 
 from dataclasses import dataclass
 from typing import Any, Literal, get_args

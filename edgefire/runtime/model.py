@@ -1,4 +1,7 @@
-"""Opening an ONNX model: ours, which describes itself, or a stock Ultralytics export."""
+"""Opening an ONNX model: ours, which describes itself, or a stock Ultralytics export.
+
+`load_model` checks the file and gives a `Model`, which is what a back end or a build starts from.
+"""
 
 from __future__ import annotations
 

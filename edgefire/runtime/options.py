@@ -1,4 +1,7 @@
-"""The choices that a user makes about detection, checked once."""
+"""The choices that a user makes about detection, checked once.
+
+`Options` goes to the back end together with the model, and settles the input's shape for a frame.
+"""
 
 from __future__ import annotations
 

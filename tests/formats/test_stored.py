@@ -1,6 +1,6 @@
 """Files that released versions wrote. They must open for ever, so never write them anew.
 
-The other formats have their samples in tests/flight, tests/gpu and tests/profile.
+The other formats have their samples in tests/flight, tests/deploy and tests/profile.
 """
 
 import lzma

@@ -1,3 +1,5 @@
+"""Fixtures for every test that needs a GPU. This folder holds the stand-ins and their tests."""
+
 import gc
 
 import pytest

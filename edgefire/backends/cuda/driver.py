@@ -1,4 +1,8 @@
-"""The CUDA driver, through cuda-bindings: one GPU's primary context and one stream in it."""
+"""The CUDA driver, through cuda-bindings: one GPU's primary context and one stream in it.
+
+The rest of the GPU's code reaches the driver only through `Gpu`, which turns its error codes into
+exceptions.
+"""
 
 from __future__ import annotations
 

@@ -1,4 +1,8 @@
-"""The structures of runtime/kernels.cu, field for field."""
+"""The structures of runtime/kernels.cu, field for field.
+
+`pipeline` fills in one `Job` for each frame. The kernels read all their arguments from it, so one
+CUDA graph serves frames of any address, size and format.
+"""
 
 from ctypes import Structure, c_float, c_int, c_longlong, c_void_p
 

@@ -1,4 +1,7 @@
-"""Compiling runtime/kernels.cu with NVRTC, once for each GPU type."""
+"""Compiling runtime/kernels.cu with NVRTC, once for each GPU type.
+
+`pipeline` loads the result, and launches these kernels before and after the network.
+"""
 
 from __future__ import annotations
 

@@ -1,4 +1,12 @@
-"""What the GPU pipeline asks of a network."""
+"""What the GPU pipeline asks of a network.
+
+The pipeline owns the buffers and the stream, so a network only runs on what it is bound to:
+
+    network.bind(tensors)  # once for each input shape
+    network.enqueue()  # once for each frame, or once in all if a CUDA graph replays it
+
+`provider.ProviderNetwork` and `backends.tensorrt.engine.EngineNetwork` are the two that exist.
+"""
 
 from __future__ import annotations
 

@@ -1,4 +1,8 @@
-"""Bringing a frame to where the kernels can read it."""
+"""Bringing a frame to where the kernels can read it.
+
+This is the first step of `pipeline`. A frame in host memory is copied, and one that is already on
+the GPU stays where it is.
+"""
 
 from __future__ import annotations
 

@@ -1,4 +1,8 @@
-"""Finding TensorRT, and hearing what it says."""
+"""Finding TensorRT, and hearing what it says.
+
+Building and running both get the library from `find_tensorrt`, and so serve TensorRT and TensorRT
+for RTX alike.
+"""
 
 from __future__ import annotations
 

@@ -9,7 +9,6 @@ import re
 import subprocess
 import sys
 import types
-from pathlib import Path
 
 import pytest
 
@@ -60,7 +59,7 @@ def test_the_real_bindings_have_each_name_and_signature(bindings):
     else:
         module, folder = "tensorrt_bindings", str(need_folder(bindings))
         environment |= {"PYTHONPATH": folder, "LD_LIBRARY_PATH": folder}
-    command = [sys.executable, Path(__file__).with_name("signatures.py"), module, *USED]
+    command = [sys.executable, ROOT / "tests/gpu/signatures.py", module, *USED]
     real = json.loads(subprocess.check_output(command, env=environment))
     assert real["version"].startswith("10.3.") == (bindings == "tensorrt-10.3")
     assert len(USED) > 50

@@ -204,7 +204,7 @@ def test_a_torch_network_gives_the_boxes_of_the_cpu(torch_network):
 
 def test_a_torch_tensor_is_read_after_the_work_on_its_stream(any_gpu):
     if any_gpu:
-        pytest.skip("needs a real GPU; test_frames.py has the stand-in's form of this")
+        pytest.skip("needs a real GPU; test_gpu_frames.py has the stand-in's form of this")
     import torch
 
     frame = picture()

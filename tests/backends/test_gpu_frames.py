@@ -5,9 +5,8 @@ import types
 import numpy as np
 import pytest
 
-from edgefire import Detector, Frame, InputError
+from edgefire import Detector, Frame, GpuFrame, InputError
 from edgefire.deploy.build import build_engine
-from edgefire.gpu.frames import GpuFrame
 from tests.gpu.models import assert_same_boxes, picture
 from tests.gpu.standin import cuda
 
@@ -69,3 +68,9 @@ def test_strides_and_formats_are_honoured(detector, on_gpu):
 def test_an_array_that_cannot_be_read_is_refused(detector, on_gpu, changes, message):
     with pytest.raises(InputError, match=message):
         detector(on_gpu(picture(), **changes))
+
+
+def test_gpu_frame_is_still_where_the_manual_of_0_2_0_put_it():
+    from edgefire.gpu import frames
+
+    assert frames.GpuFrame is GpuFrame

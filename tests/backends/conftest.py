@@ -1,0 +1,1 @@
+from tests.gpu.conftest import any_gpu, driver, model, one_torch_thread  # noqa: F401

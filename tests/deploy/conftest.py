@@ -1,0 +1,1 @@
+from tests.gpu.conftest import driver, model  # noqa: F401
