@@ -131,6 +131,7 @@ if [[ -n $download ]]; then
     build_wheel "$scratch"
     built=("$scratch"/edgefire-*.whl)
     "${pip[@]}" wheel --quiet --wheel-dir "$download" -r "$pins" 'pip>=24' "${built[0]}[links]"
+    cp "${built[0]}" "$download" # pip keeps a wheel of the same version that is already there
     rm -f "$download"/opencv_python_headless-*.whl
     echo "On the board, run: sudo jetson/install.sh --wheels $(printf %q "$download")"
     exit
