@@ -15,11 +15,11 @@ from edgefire import Detector, EdgefireError
 from edgefire.backends.tensorrt.manifest import read_manifest
 from edgefire.data.dataset import read_split
 from edgefire.data.pictures import read_picture
-from edgefire.flight.locate.photos import photo_pose
-from edgefire.flight.locate.pose import Rig
 from edgefire.flight.locate.sighting import Locator
-from edgefire.flight.locate.telemetry import Telemetry
-from edgefire.flight.locate.tlog import read_tlog
+from edgefire.flight.poses.photos import photo_pose
+from edgefire.flight.poses.rig import Rig
+from edgefire.flight.poses.telemetry import Telemetry
+from edgefire.flight.poses.tlog import read_tlog
 from edgefire.flight.store.journal import read_flight
 from edgefire.flight.store.report import write_report
 from edgefire.measure.profiling.result import read_profile
@@ -121,7 +121,7 @@ def telemetry_log(folder):
         telemetry = Telemetry(Rig(70))
         for time_s, message in read_tlog(path):
             telemetry.take(message, time_s)
-        locate(telemetry.pose_of_frame_at(0.5))
+        locate(telemetry.history.pose_of_frame_at(0.5))
 
     return path, read
 

@@ -12,13 +12,13 @@ from benchmarks.flight import conclude
 from edgefire import Detector
 from edgefire.data.pictures import find_files, read_picture
 from edgefire.flight.alerts.tracks import gap
-from edgefire.flight.files import list_inputs, read_inputs
-from edgefire.sight.tiles import Tiled
+from edgefire.flight.sources.files import list_inputs, read_inputs
 from edgefire.runtime.frame import Frame
 from edgefire.scenes import Camera
 from edgefire.scenes.fire import Fire, paint_flames
 from edgefire.scenes.forest import SEASONS, Forest
 from edgefire.scenes.shot import shoot
+from edgefire.sight.tiles import Tiled
 from tests.flight.standins import alerter, video_frames
 
 FPS, PAN_S, PAN_HW = 10, 10, (360, 640)

@@ -12,18 +12,15 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks.flight import conclude
-from edgefire import Detector
-from edgefire.flight.events import Capture, Source
-from edgefire.flight.locate.pose import Pose, Rig, from_angles
-from edgefire.flight.loop import Watch
-from edgefire.flight.plan import Outputs, Plan
+from edgefire import Detector, Flight, Pose
+from edgefire.flight.sources.base import FrameSource
+from edgefire.flight.sources.capture import Capture, Source
 from edgefire.runtime.frame import Frame
 from edgefire.scenes import patrol
 from tests.flight import servers
-from tests.flight.standins import LABELS, found, ground
+from tests.flight.standins import Seeing, found, ground
 
-CAMERA = Source("camera", Path("camera"), 30, live=True)
-RIG = Rig(hfov_deg=53, mount_deg=(-47, 0, 0))
+RIG = {"hfov": 53, "mount": -47}
 AUTOPILOT = """
 import sys
 from tests.flight.autopilot import Autopilot, State
@@ -49,30 +46,22 @@ def memory(folder, frames):
     """A new fire every 25 frames, each at its own place, so that every list fills to its bound."""
     dead = {"mqtt": f"mqtt://127.0.0.1:{servers.free_port()}", "outbox": folder / "outbox"}
     dead["mavlink"] = f"udpout:127.0.0.1:{servers.free_port(socket.SOCK_DGRAM)}"
-    plan = Plan(
-        True, RIG, out=folder, jsonl=folder / "frames.jsonl", video=False, view_at="0", **dead
-    )
-    frame, sizes, down, now = Frame(ground((96, 160))), [], from_angles(-90, 0), [0]
-
-    def captures():
-        source = Source("camera", Path("camera"), 30)
-        for now[0] in range(frames):
-            if now[0] % (frames // 10) == 0 or now[0] == frames - 1:
-                sizes.append(rss_mb())
-            yield Capture(source, frame, now[0], now[0] / 3)
+    frame, sizes, now = ground((96, 160)), [], [0]
 
     def detect(frame):
         left = 10 + now[0] // 25 % 4 * 36
         return found((left, 40, left + 6, 46)) if now[0] % 25 < 10 else found()
 
-    with Outputs(plan) as outputs:
-        outputs.open_view(LABELS)
-        outputs.open_links()
-        outputs.open_files(LABELS)
-        alerter = outputs.alerter(LABELS, lambda c: Pose(40 + c.index // 25 / 200, 7, 0, 100, down))
-        Watch(detect, alerter, outputs.sinks).files(captures())
+    kept = {"out": folder, "jsonl": folder / "frames.jsonl", "video": False}
+    with Flight(sight=Seeing(detect), view=True, view_at="0", **RIG, **kept, **dead) as flight:
+        for now[0] in range(frames):
+            if now[0] % (frames // 10) == 0 or now[0] == frames - 1:
+                sizes.append(rss_mb())
+            pose = Pose(40 + now[0] // 25 / 200, 7, height_m=100, pitch_deg=-90, yaw_deg=0)
+            flight.feed(frame, now[0] / 3, pose)
+            time.sleep(0.001)  # a camera leaves the outputs time too
     growth = max(sizes[1:]) / sizes[1] - 1
-    print(f"{alerter.count} events; MB at each tenth: {np.round(sizes, 1)}", flush=True)
+    print(f"{flight.health.events} events; MB at each tenth: {np.round(sizes, 1)}", flush=True)
     return {f"memory flat within 5% after the first tenth ({growth:+.1%})": growth <= 0.05}
 
 
@@ -96,24 +85,22 @@ def costs(folder, seconds):
             stack.callback(process.kill)
             return process
 
-        def cost_s(**parts):
-            def captures():
-                for index in range(count):
-                    time.sleep(1 / 30)
-                    there_and_back = abs(index % 58 - 29)
-                    yield Capture(CAMERA, frames[there_and_back], index, time.monotonic())
+        class Camera(FrameSource):
+            live, recorded = True, False
 
-            with Outputs(Plan(True, RIG, outbox=folder / "outbox", **links, **parts)) as outputs:
-                outputs.open_view(LABELS)
-                outputs.open_links()
-                outputs.open_files(LABELS)
-                watch, count = (
-                    Watch(results.get, outputs.alerter(LABELS), outputs.sinks),
-                    seconds * 30,
-                )
+            def __iter__(self):
+                source = Source("camera", "camera", Path("camera"))
+                for index in range(seconds * 30):
+                    time.sleep(1 / 30)
+                    there_and_back, now_s = abs(index % 58 - 29), time.monotonic()
+                    yield Capture(source, frames[there_and_back], index, now_s, now_s)
+
+        def cost_s(**parts):
+            options = RIG | links | parts | {"outbox": folder / "outbox"}
+            with Flight(source=Camera(), sight=Seeing(results.get), **options) as flight:
                 started_s = time.process_time()
-                watch.files(captures())
-                return (time.process_time() - started_s) / count
+                flight.wait()
+                return (time.process_time() - started_s) / (seconds * 30)
 
         stack.enter_context(servers.broker(folder, port))
         links = {"mqtt": f"mqtt://127.0.0.1:{port}"}
@@ -121,7 +108,7 @@ def costs(folder, seconds):
         alerting_s = cost_s()
         recording_s = cost_s(out=folder, jsonl=folder / "lines.jsonl") - alerting_s
         helper(BROWSER, f"http://127.0.0.1:{page}/")
-        page_s = cost_s(view_at=str(page)) - alerting_s
+        page_s = cost_s(view=True, view_at=str(page)) - alerting_s
     print(
         f"CPU ms a frame, 1080p at 30 fps: detector {detect_s * 1000:.1f}; "
         f"alerting {alerting_s * 1000:.2f}; "

@@ -10,8 +10,8 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks.flight import conclude
-from edgefire.flight.camera import CameraFeed
-from edgefire.flight.devices import Camera
+from edgefire.flight.sources.camera import CameraFeed
+from edgefire.flight.sources.devices import Camera
 from tests.flight.servers import Publisher, rtsp_server, stamp_age_ms
 from tests.flight.standins import Collector, found, wait_for, watching
 
@@ -83,7 +83,7 @@ def main() -> None:
                 send = publisher.process.send_signal
                 fault("hung", lambda: send(signal.SIGSTOP), lambda: send(signal.SIGCONT))
                 fault("restarted at another size", publisher.close, lambda: restart((480, 800)))
-                checks["the new size is scored"] = seen.frames[-1].capture.frame.width == 800
+                checks["the new size is scored"] = seen.frames[-1].size_hw[1] == 800
         finally:
             publisher.close()
     conclude(checks)

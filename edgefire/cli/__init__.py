@@ -21,7 +21,7 @@ from edgefire.cli.export import export
 from edgefire.cli.info import info
 from edgefire.cli.profile import profile
 from edgefire.cli.report import report
-from edgefire.cli.run import run
+from edgefire.cli.run import RunCommand, run
 from edgefire.cli.train import train
 from edgefire.cli.verify import verify
 from edgefire.errors import EdgefireError, InputError
@@ -42,7 +42,7 @@ app = typer.Typer(
     rich_markup_mode=None,
 )
 app.command()(demo)
-app.command(cls=CameraCommand)(run)
+app.command(cls=RunCommand)(run)
 app.command()(export)
 app.command("eval")(evaluate)
 app.command()(verify)

@@ -19,12 +19,15 @@ class CameraCommand(TyperCommand):
     """Lets `--camera` stand without a value, which Typer cannot express."""
 
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
-        bare = [
-            word == "--camera" and following.startswith("-")
-            for word, following in zip(args, [*args[1:], "-"], strict=False)
-        ]
-        filled = ["--camera=0" if alone else word for word, alone in zip(args, bare, strict=True)]
-        return super().parse_args(ctx, filled)
+        return super().parse_args(ctx, fill_camera(args))
+
+
+def fill_camera(words: list[str]) -> list[str]:
+    bare = [
+        word == "--camera" and following.startswith("-")
+        for word, following in zip(words, [*words[1:], "-"], strict=False)
+    ]
+    return ["--camera=0" if alone else word for word, alone in zip(words, bare, strict=True)]
 
 
 if TYPE_CHECKING:  # a type checker cannot read members from a table
@@ -61,10 +64,10 @@ Json = Annotated[
 
 def number(metavar: str, help: str, least: float = 0, most: float | None = None) -> Any:
     """An option that takes finite numbers in a range."""
-    return typer.Option(metavar=metavar, help=help, min=least, max=most, callback=_finite)
+    return typer.Option(metavar=metavar, help=help, min=least, max=most, callback=finite)
 
 
-def _finite(value: Any) -> Any:
+def finite(value: Any) -> Any:
     """NaN passes every range check, and as a limit it would compare false."""
     values = value if isinstance(value, list) else [value]
     if not all(math.isfinite(item or 0) for item in values):

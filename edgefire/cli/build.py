@@ -118,7 +118,7 @@ def _build(
 
 
 def _frame_size(spec: str) -> tuple[int, int]:
-    from edgefire.flight.devices import Camera, camera_label
+    from edgefire.flight.sources.devices import Camera, camera_label
 
     with closing(Camera(spec)) as camera:
         frame = camera.read()

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import logging
+import os
 import sys
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
@@ -20,7 +21,20 @@ from edgefire.progress import Item
 STDOUT = Path("-")
 _INPUT_SUFFIXES = {".engine", ".onnx", ".pt", ".safetensors", ".tlog", ".yaml", ".yml", ".pem"}
 
-messages = Console(stderr=True, markup=False, emoji=False, highlight=False)
+
+def mute() -> None:
+    """For when the terminal has gone: from now on stderr leads nowhere."""
+    with open(os.devnull, "w") as nowhere:  # noqa: PTH123
+        os.dup2(nowhere.fileno(), 2)
+
+
+class _Messages(Console):
+    def on_broken_pipe(self) -> None:
+        """Rich would exit, and first shut stdout, which may carry the JSON Lines."""
+        mute()
+
+
+messages = _Messages(stderr=True, markup=False, emoji=False, highlight=False)
 _results = Console(markup=False, emoji=False, highlight=False)
 
 

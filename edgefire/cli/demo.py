@@ -28,13 +28,12 @@ def demo(
     from collections.abc import Iterator
 
     from edgefire.cli.status import Status
-    from edgefire.detector import Detector
-    from edgefire.flight.alerts.labels import alert_labels
-    from edgefire.flight.events import Capture, Source
-    from edgefire.flight.locate.pose import Pose, Rig, from_angles, moved
-    from edgefire.flight.loop import Watch
-    from edgefire.flight.plan import Outputs, Plan
-    from edgefire.flight.store.annotated import Annotated as AnnotatedFiles
+    from edgefire.flight.flight import Flight
+    from edgefire.flight.outputs.annotated import Annotated as AnnotatedFiles
+    from edgefire.flight.poses.geometry import moved
+    from edgefire.flight.poses.pose import Pose
+    from edgefire.flight.sources.base import FrameSource
+    from edgefire.flight.sources.capture import Capture, Source
     from edgefire.flight.store.report import write_report
     from edgefire.runtime.frame import Frame
     from edgefire.scenes.sequences import PATROL_FPS, patrol
@@ -42,30 +41,27 @@ def demo(
     console.say("The patrol is synthetic: it shows the pipeline, and says nothing of accuracy.")
     # A short patrol covers the same ground, so it is played as slowly.
     fps = min(PATROL_FPS, frames / _PATROL_S)
-    source, poses = Source("patrol", Path("patrol"), fps), {}
 
-    def captures() -> Iterator[Capture]:
-        for index, shot in enumerate(patrol(frames)):
-            camera = shot.camera
-            east_m, north_m, height_m = camera.position_m
-            poses[index] = Pose(
-                *moved(_ORIGIN, north_m, east_m),
-                height_m=height_m,
-                rotation=from_angles(camera.pitch_deg, camera.yaw_deg),
-                hfov_deg=camera.horizontal_fov_deg,
-            )
-            yield Capture(source, Frame(shot.pixels), index, index / fps)
+    class Patrol(FrameSource):
+        def __iter__(self) -> Iterator[Capture]:
+            source = Source("video", "patrol", Path("patrol"), fps)
+            for index, shot in enumerate(patrol(frames)):
+                camera = shot.camera
+                east_m, north_m, height_m = camera.position_m
+                pose = Pose(
+                    *moved(_ORIGIN, north_m, east_m),
+                    height_m=height_m,
+                    pitch_deg=camera.pitch_deg,
+                    yaw_deg=camera.yaw_deg,
+                    hfov_deg=camera.horizontal_fov_deg,
+                )
+                yield Capture(source, Frame(shot.pixels), index, index / fps, pose=pose)
 
-    outputs = Outputs(Plan(rig=Rig(slope_deg=0), out=out, video=False))
-    with Detector() as detector, outputs:
-        names = detector.class_names
-        outputs.open_files(names)
-        outputs.add(video := AnnotatedFiles(out, names))
-        outputs.add(status := Status(names))
-        alerter = outputs.alerter(alert_labels(names), lambda capture: poses[capture.index])
-        Watch(detector, alerter, outputs.sinks).files(captures())
-    status.conclude(outputs.problems())
-    if outputs.problems() or outputs.flight_folder is None:
+    status, video = Status(), AnnotatedFiles(out)
+    with Flight(source=Patrol(), sinks=[status, video], out=out, video=False, slope=0) as flight:
+        flight.wait()
+    status.conclude(flight.problems)
+    if flight.folder is None or any(problem.kind == "recording" for problem in flight.problems):
         raise EdgefireError(f"The demo could not be saved in {out}.")
     console.say(f"Watch it: {video.last_path}")
-    console.say(f"Open the report: {write_report(outputs.flight_folder)}")
+    console.say(f"Open the report: {write_report(flight.folder)}")

@@ -1,103 +1,75 @@
-"""What `edgefire run` does once its options are read: signals, messages and the exit code."""
+"""What `edgefire run` adds to a `Flight`: signals, systemd, messages and the exit code."""
 
 from __future__ import annotations
 
+import gc
 import os
 import signal
-import threading
-from collections.abc import Callable, Iterable, Sequence
 
 import typer
 
-from edgefire.cli import console
+from edgefire.cli import console, systemd
 from edgefire.cli.status import Status
-from edgefire.detector import Detector
 from edgefire.errors import EdgefireError, InputError
-from edgefire.flight.alerts.labels import alert_labels
-from edgefire.flight.camera import CameraFeed
-from edgefire.flight.events import Alert, Capture, Health, Unseen
-from edgefire.flight.loop import TEST_EVENT, Watch
-from edgefire.flight.plan import Outputs, Plan
-from edgefire.flight.store.writer import RECORDING_STOPPED
-from edgefire.runtime.detections import Detections
-from edgefire.runtime.frame import Frame
-from edgefire.sight.tiles import Tiled
+from edgefire.flight.config import FlightConfig
+from edgefire.flight.events import TEST_EVENT
+from edgefire.flight.flight import Flight
+
+# The problems for which a file run fails. With the others, all that was asked for has been done.
+_FAILURES = {"recording", "output", "broker"}
 
 
-def fly(
-    detector: Detector,
-    source: str | Iterable[Capture | Unseen],
-    plan: Plan,
-    alert_classes: Sequence[str],
-    tile_scale: float | None,
-    max_frames: int | None,
-) -> None:
-    """Watch a camera or files. The detector is closed afterwards."""
-    names = detector.class_names
-    labels = alert_labels(names, alert_classes)
-    if not any(labels):
-        text = "No class of this model is called fire or smoke, so it can raise no alert."
-        if plan.mavlink or plan.mqtt:
-            raise InputError(f"{text} Choose one with --alert-class NAME=fire.")
-        console.say(text, "yellow")
-    detect: Callable[[Frame], Detections] = Tiled(detector, tile_scale) if tile_scale else detector
-    outputs, status = Outputs(plan), Status(names, plan.live)
+def fly(config: FlightConfig) -> None:
+    status = Status()
+    flight = Flight(config, sinks=[status])
+    gc.freeze()
+    gc.enable()
+    _obey_signals(flight)
     try:
-        with outputs:
-            outputs.add(status)
-            alerter = outputs.alerter(labels)
-            outputs.open_view(names)
-            outputs.open_links()
-            outputs.open_files(names)
-            watch = Watch(detect, alerter, outputs.sinks, max_frames)
-            _obey_signals(watch)
-            if isinstance(source, str):
-                watch.camera(CameraFeed(source), plan.rig.latency_s or 0.0)
-            else:
-                watch.files(source)
-    finally:
-        status.conclude(outputs.problems() if status.frames else [])
-    if outputs.flight_folder and alerter.count:
-        console.say(f"For a map and snapshots: edgefire report {outputs.flight_folder}")
-    if any(thread.name in ("camera", "detector", "writer") for thread in threading.enumerate()):
-        # Python cannot end in good order while a thread hangs in a driver or a write.
-        os._exit(0)
-    detector.close()
-    if not plan.live:
-        if watch.stopping:
-            raise EdgefireError("Stopped before the last frame.")
-        if any(problem.startswith(RECORDING_STOPPED) for problem in outputs.problems()):
-            raise typer.Exit(EdgefireError.exit_code)
-        if status.unreadable:
-            raise typer.Exit(InputError.exit_code)
+        with flight:
+            systemd.serve(flight)
+        code = _exit_code(flight, status)
+    except EdgefireError as error:
+        _conclude(flight, status, error.exit_code, f"Error: {error}")
+    except BaseException:
+        status.conclude(flight.problems)
+        raise
+    else:
+        interrupted = not (flight.live or flight.completed)
+        _conclude(flight, status, code, "Error: Stopped before the last frame." * interrupted)
 
 
-def send_test_alert(plan: Plan) -> None:
-    if not (plan.mavlink or plan.mqtt):
-        raise InputError("--test-alert needs a link to test: --mavlink, --mqtt or --config.")
-    with Outputs(plan) as outputs:
-        outputs.open_links()
-        for link in outputs.sinks:
-            link.alert(Alert("new", TEST_EVENT), None)
-    if problems := outputs.problems():
-        raise EdgefireError(" ".join(problems))
-    console.say(f"Sent: {TEST_EVENT.summary()}. Check that it shows where the pilot looks.")
+def test_links(config: FlightConfig) -> None:
+    from edgefire.flight.checks import send_test_alert
+
+    known = send_test_alert(config)
+    console.say(f"Sent: {TEST_EVENT.summary()}. {' '.join(known)}")
+    console.say("Only you can check that it shows where the pilot looks.")
 
 
-def announce_death(plan: Plan) -> None:
-    with Outputs(plan) as outputs:
-        outputs.open_links()
-        for link in outputs.sinks:
-            link.health(Health("stopped", "process died"))
+def _obey_signals(flight: Flight) -> None:
+    signal.signal(signal.SIGUSR1, lambda *_: flight.test_alert())
+    stops = [signal.SIGTERM, signal.SIGINT, signal.SIGQUIT]
+    if signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:  # under nohup, the flight goes on
+        stops.append(signal.SIGHUP)
+    for number in stops:
+        signal.signal(number, lambda *_: flight.stop())
 
 
-def _obey_signals(watch: Watch) -> None:
-    def stop(*_: object) -> None:
-        watch.stopping = True
+def _exit_code(flight: Flight, status: Status) -> int:
+    if flight.live:
+        return 0
+    if not flight.completed or _FAILURES & {problem.kind for problem in flight.problems}:
+        return EdgefireError.exit_code
+    return InputError.exit_code if status.unreadable else 0
 
-    def test(*_: object) -> None:
-        watch.test_wanted = True
 
-    signal.signal(signal.SIGTERM, stop)
-    signal.signal(signal.SIGINT, stop)
-    signal.signal(signal.SIGUSR1, test)
+def _conclude(flight: Flight, status: Status, code: int, error: str) -> None:
+    status.conclude(flight.problems)
+    if flight.folder and flight.health.events:
+        status.say(f"For a map and snapshots: edgefire report {flight.folder}")
+    if error:
+        status.say(error, "red")
+    if flight.hung:
+        os._exit(code)  # Python cannot end in good order while a thread hangs in a driver
+    raise typer.Exit(code)

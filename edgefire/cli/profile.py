@@ -100,7 +100,7 @@ def profile(
     from edgefire.cli import profile_frames
     from edgefire.data.dataset import read_split
     from edgefire.detector import Detector
-    from edgefire.flight.devices import Camera
+    from edgefire.flight.sources.camera import CameraFeed
     from edgefire.measure.profiling import checks, power, result, run
     from edgefire.measure.profiling.page import profile_page
     from edgefire.measure.profiling.worker import Subject
@@ -144,7 +144,7 @@ def profile(
             warmup_s=warmup,
             idle_s=idle,
             rates=rates,
-            open_camera=None if camera is None else partial(Camera, camera),
+            open_camera=None if camera is None else partial(CameraFeed, camera, timing=True),
             aircraft=aircraft,
             split=labelled,
             conf=conf,

@@ -9,9 +9,9 @@ from itertools import islice
 from pathlib import Path
 
 from edgefire.errors import EdgefireError, InputError
-from edgefire.flight.devices import Camera, camera_label
 from edgefire.flight.events import Unseen
-from edgefire.flight.files import list_inputs, read_inputs
+from edgefire.flight.sources.devices import Camera, camera_label
+from edgefire.flight.sources.files import list_inputs, read_inputs
 from edgefire.runtime.frame import Frame
 from edgefire.scenes import patrol
 

@@ -1,97 +1,124 @@
-"""The live status line of a run, its alerts and warnings, and its closing summary."""
+"""The console as an output: a status line, alerts and problems, and the closing summary."""
 
 from __future__ import annotations
 
+import math
+import time
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 
 from rich.live import Live
 from rich.text import Text
 
 from edgefire.cli import console
-from edgefire.flight.events import Alert, Health, Scored, Unseen
-from edgefire.flight.store.writer import Writer
+from edgefire.flight.events import Alert, Health, Problem, ProblemKind, Scored, Unseen
+from edgefire.flight.outputs.sink import Sink
+
+_REDRAW_EVERY_S = 0.25
 
 
-class Status(Writer):
-    """In a live run a terminal that has stalled holds up nothing else."""
+class Status(Sink):
+    """A terminal that stalls holds up no live flight, and one that dies is not written to again."""
 
-    def __init__(self, class_names: Sequence[str], live: bool = False) -> None:
-        super().__init__("the messages", backlog=200 if live else None)
-        self._class_names = class_names
+    name = "the console"
+    fails_as: ProblemKind = "console"
+    patience_s = math.inf
+
+    def __init__(self) -> None:
+        self._class_names: Sequence[str] = ()
         self._frames_with: Counter[str] = Counter()
-        self._detect_ms = 0.0
+        self._frames = self.unreadable = 0
+        self._detect_ms = self._drawn_s = 0.0
         self._latest: Scored | Unseen | None = None
         self._health = Health("starting")
-        self._cause: str | None = None
-        self._warnings: Sequence[str] = ()
+        self._blind_cause: str | None = None
+        self._problems: Sequence[Problem] = ()
         self._flames: set[int] = set()  # events in view that have been announced as fire
-        self._live = Live(
+        self._closed = False
+        self._line = Live(
             console=console.messages,
             transient=True,
+            auto_refresh=False,
             get_renderable=self._render,
             redirect_stdout=False,
         )
-        self.frames = self.unreadable = 0
+
+    def begin(self, class_names: Sequence[str]) -> None:
+        self._class_names = class_names
         if console.messages.is_terminal:
-            self._live.start()
+            with _writing():
+                self._line.start(refresh=True)
 
     def scored(self, scored: Scored) -> None:
         self._latest = scored
-        self.frames += 1
+        self._frames += 1
         self._detect_ms += scored.detect_ms
         self._frames_with.update({self._class_names[i] for i in scored.found.class_ids.tolist()})
+        self._redraw()
 
     def unseen(self, unseen: Unseen) -> None:
         self._latest = unseen
         self.unreadable += unseen.status == "unreadable"
-        if unseen.status == "unreadable" or unseen.cause != self._cause:
-            self._say(f"{unseen.status.upper()}: {unseen.reason}", "red")
+        if unseen.status == "unreadable" or unseen.cause != self._blind_cause:
+            _say(f"{unseen.status.upper()}: {unseen.reason}", "red")
         if unseen.status == "blind":
-            self._cause = unseen.cause
+            self._blind_cause = unseen.cause
 
     def alert(self, alert: Alert, scored: Scored | None) -> None:
         event = alert.event
-        still = scored is not None and scored.capture.source.fps is None
+        still = scored is not None and scored.source.kind == "photo"
         ignited = event.label == "fire" and event.id not in self._flames
         if alert.type == "end":
             self._flames.discard(event.id)
         elif event.position if still else alert.type == "new" or ignited:
-            self._say(event.summary() + (f" in {event.source}" if still else ""), "bold")
+            _say(event.summary() + (f" in {event.source}" if still else ""), "bold")
             if event.label == "fire" and not still:
                 self._flames.add(event.id)
 
     def health(self, health: Health) -> None:
-        if self._cause and health.state == "watching" and isinstance(self._latest, Scored):
-            self._cause = None
-            self._say("Watching again.", "green")
+        if self._blind_cause and health.state == "watching" and isinstance(self._latest, Scored):
+            self._blind_cause = None
+            _say("Watching again.", "green")
         self._health = health
-        for warning in self._fresh(health.warnings):
-            self._say(warning, "yellow")
+        self._tell(health.problems)
+        self._redraw()
 
-    def conclude(self, warnings: Iterable[str]) -> None:
-        """Call when every output has closed, with what they then had to say."""
-        for warning in self._fresh(list(warnings)):
-            console.say(warning, "yellow")
-        if self.frames:
-            found = ", ".join(f"{name} in {n}" for name, n in sorted(self._frames_with.items()))
-            counts = {"Events:": self._health.events, "Dropped": self._health.dropped}
-            counts["Could not read"] = self.unreadable
-            rest = "".join(f" {words} {count}." for words, count in counts.items() if count)
-            console.say(
-                f"Scored {self.frames} frame{'s' * (self.frames > 1)} at "
-                f"{self._detect_ms / self.frames:.1f} ms each: {found or 'no detections'}.{rest}"
-            )
+    def close(self) -> None:
+        with _writing():
+            self._line.stop()
+        self._closed = True
 
-    def _fresh(self, warnings: Sequence[str]) -> list[str]:
-        known, self._warnings = self._warnings, warnings
-        return [warning for warning in warnings if warning not in known]
+    def conclude(self, problems: Sequence[Problem]) -> None:
+        """Call when the flight has closed, with what was wrong in the end."""
+        if not (self._closed and self._frames):
+            return
+        self._tell(problems)
+        found = ", ".join(f"{name} in {n}" for name, n in sorted(self._frames_with.items()))
+        counts = {"Events:": self._health.events, "Dropped": self._health.dropped}
+        counts["Could not read"] = self.unreadable
+        rest = "".join(f" {words} {count}." for words, count in counts.items() if count)
+        _say(
+            f"Scored {self._frames} frame{'s' * (self._frames > 1)} at "
+            f"{self._detect_ms / self._frames:.1f} ms each: {found or 'no detections'}.{rest}"
+        )
 
-    def _say(self, text: str, style: str) -> None:
-        self.submit(lambda: console.say(text, style))
+    def say(self, text: str, style: str | None = None) -> None:
+        """A closing remark, unless the terminal has stalled."""
+        if self._closed:
+            _say(text, style)
 
-    def _release(self) -> None:
-        self._live.stop()
+    def _tell(self, problems: Sequence[Problem]) -> None:
+        for problem in problems:
+            if problem not in self._problems:
+                _say(problem.text, "yellow")
+        self._problems = problems
+
+    def _redraw(self) -> None:
+        if self._line.is_started and time.monotonic() - self._drawn_s >= _REDRAW_EVERY_S:
+            self._drawn_s = time.monotonic()
+            with _writing():
+                self._line.refresh()
 
     def _render(self) -> Text:
         latest = self._latest
@@ -105,6 +132,19 @@ class Status(Writer):
         found = ", ".join(f"{name.upper()} {score:.0%}" for name, score in best.items())
         age = "" if latest.age_ms is None else f"age {latest.age_ms:.0f} ms  "
         return Text.assemble(
-            f"frame {self.frames}  {self._health.fps:.0f} fps  {latest.detect_ms:.0f} ms  {age}",
+            f"frame {self._frames}  {self._health.fps:.0f} fps  {latest.detect_ms:.0f} ms  {age}",
             (console.printable(found), "bold red") if found else ("clear", "green"),
         )
+
+
+def _say(text: str, style: str | None = None) -> None:
+    with _writing():
+        console.say(text, style)
+
+
+@contextmanager
+def _writing() -> Iterator[None]:
+    try:
+        yield
+    except OSError:
+        console.mute()

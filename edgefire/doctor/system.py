@@ -113,7 +113,7 @@ def check_gpu(needed: bool) -> Iterator[Finding]:
 
 
 def check_gstreamer(board: Board | None) -> Iterator[Finding]:
-    from edgefire.flight import gstreamer
+    from edgefire.flight.sources import gstreamer
 
     if gstreamer.is_available():
         yield Finding("GStreamer", "ok", "OpenCV has it")
@@ -141,7 +141,7 @@ def list_cameras(root: Path) -> Iterator[Finding]:
 
 
 def check_camera(spec: str) -> Iterator[Finding]:
-    from edgefire.flight.devices import Camera, camera_label
+    from edgefire.flight.sources.devices import Camera, camera_label
 
     label = camera_label(spec)
     try:

@@ -48,9 +48,9 @@ def draw(
     return pixels
 
 
-def jpeg(scored: Scored, class_names: Sequence[str]) -> bytes:
+def jpeg(frame: Frame, scored: Scored, class_names: Sequence[str]) -> bytes:
     """The drawn frame, at a size for a web page."""
-    pixels = draw(scored.capture.frame, scored.found, class_names, scored.events, _PAGE_SIDE)
+    pixels = draw(frame, scored.found, class_names, scored.events, _PAGE_SIDE)
     return cv2.imencode(".jpg", pixels, [cv2.IMWRITE_JPEG_QUALITY, 80])[1].tobytes()
 
 

@@ -1,38 +1,46 @@
-"""What passes from a source, through the detector, to the outputs."""
+"""What a flight tells its outputs: frames, alerts, health and problems.
+
+These are values. An output decides by their fields, never by their sentences, and words them as its
+medium allows. Each has `at_s`, the `time.monotonic()` at which it came about, because an output
+that is behind gets it later.
+"""
 
 from __future__ import annotations
 
+import time
 from dataclasses import dataclass, field
 from datetime import datetime, timezone
-from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
+from edgefire.flight.sources.capture import Source
 from edgefire.runtime.detections import Detections
 from edgefire.runtime.frame import Frame
 
 Box = tuple[float, float, float, float]
 Label = Literal["fire", "smoke", "test"]
+ProblemKind = Literal[
+    "second look",  # it has failed, so the boxes are the network's own
+    "search",  # the closer look between a camera's frames has failed
+    "poses",  # a pose source has raised, or given an impossible pose
+    "pilot",  # texts may not reach the ground station
+    "broker",  # alerts are waiting for the MQTT broker
+    "recording",  # a log, a picture or a video cannot be written
+    "page",  # the live page is not served
+    "console",  # the terminal has gone
+    "output",  # any other output has raised, hangs, or did not open
+    "behind",  # an output has left frames out, but no alert
+]
 
 
-def utc_now() -> str:
-    return datetime.now(timezone.utc).isoformat(timespec="milliseconds").replace("+00:00", "Z")
+def _now() -> Any:
+    return field(default_factory=time.monotonic, repr=False, compare=False)
 
 
-@dataclass(frozen=True)
-class Source:
-    label: str  # as the user named it, less any password
-    name: Path  # for what is saved of it, relative to the output folder
-    fps: float | None = None  # None for a still picture
-    live: bool = False
-
-
-@dataclass(frozen=True)
-class Capture:
-    source: Source
-    frame: Frame
-    index: int = 0  # within its source
-    time_s: float = 0.0  # into a video; for a camera, `time.monotonic()` when the frame arrived
-    dropped: int = 0  # a camera's frames that a newer one has replaced, so far
+def utc(at_s: float | None = None) -> str:
+    """A moment of `time.monotonic()`, by default this one, in ISO 8601."""
+    ago_s = 0.0 if at_s is None else time.monotonic() - at_s
+    moment = datetime.fromtimestamp(time.time() - ago_s, timezone.utc)
+    return moment.isoformat(timespec="milliseconds").replace("+00:00", "Z")
 
 
 @dataclass(frozen=True)
@@ -56,41 +64,67 @@ class Event:
     seen_from: tuple[float, float] | None = None  # the aircraft's latitude and longitude
     unlocated: str | None = None  # why there is no position
 
+    def where(self) -> str:
+        if place := self.position:
+            return f"{place.lat:.5f},{place.lon:.5f} +-{place.radius_m:.0f}m"
+        if self.bearing_deg is not None:
+            return f"bearing {round(self.bearing_deg) % 360:03d}"
+        return "no position"
+
     def summary(self) -> str:
-        """At most 50 ASCII characters, for a ground station's message line."""
+        """One short line of ASCII."""
         if self.label == "test":
             return "TEST alert from edgefire, not a real one"
-        if place := self.position:
-            where = f"{place.lat:.5f},{place.lon:.5f} +-{place.radius_m:.0f}m"
-        elif self.bearing_deg is not None:
-            where = f"bearing {round(self.bearing_deg) % 360:03d}"
-        else:
-            where = "no position"
-        return f"{self.label.upper()} {self.score:.0%} {where} #{self.id}"[:50]
+        return f"{self.label.upper()} {self.score:.0%} {self.where()} #{self.id}"
+
+
+TEST_EVENT = Event(0, "test", 1.0)
 
 
 @dataclass(frozen=True)
 class Alert:
+    """News of a fire. Each key of its JSON is an attribute: `alert.label`, `alert.position.lat`."""
+
     type: Literal["new", "update", "end"]  # "end" means out of view, not put out
     event: Event
-    time: str = field(default_factory=utc_now)
+    time: str = field(default_factory=utc)
+    at_s: float = _now()
+
+    def __getattr__(self, name: str) -> Any:
+        if name not in Event.__dataclass_fields__:
+            raise AttributeError(f"'Alert' object has no attribute '{name}'")
+        return getattr(self.event, name)
+
+    def __str__(self) -> str:
+        return f"{self.type}: {self.event.summary()}"
 
     def record(self) -> dict[str, object]:
+        """Ready for `json.dumps`."""
         place = self.event.position
-        fields = vars(self.event) | {"position": vars(place) if place else None}
+        fields = vars(self.event) | {"position": dict(vars(place)) if place else None}
         return {"type": self.type, "time": self.time, **fields}
 
 
 @dataclass(frozen=True)
 class Scored:
-    capture: Capture
+    """A frame that was looked at."""
+
+    source: Source
+    index: int  # within its source
+    time_s: float  # the frame's own time
+    size_hw: tuple[int, int]
+    frame: Frame | None  # None for an output that wants no pixels, or is behind
     found: Detections
-    detect_ms: float
+    doubted: Detections  # what the second look turned down
+    detect_ms: float = 0.0
+    unjudged: str | None = None  # why the second look did not judge this frame
     events: dict[int, Event] = field(default_factory=dict)  # by the index of their detections
     alerts: tuple[Alert, ...] = ()
     aircraft: tuple[float, float] | None = None  # latitude and longitude, about once a second
-    age_ms: float | None = None  # of a camera's frame, when its result was ready
+    dropped: int = 0  # a camera's frames that a newer one has replaced, so far
+    age_ms: float | None = None  # of a live frame, when its result was ready
     recovered_after_s: float | None = None  # on the first frame after a blind period
+    at_s: float = _now()
 
 
 @dataclass(frozen=True)
@@ -102,6 +136,15 @@ class Unseen:
     reason: str
     cause: str = "unreadable file"  # a few fixed words, short enough for the pilot
     blind_s: float = 0.0  # since a frame was last scored
+    at_s: float = _now()
+
+
+@dataclass(frozen=True)
+class Problem:
+    """Something is wrong, but the flight goes on. `text` stays the same while it lasts."""
+
+    kind: ProblemKind
+    text: str
 
 
 @dataclass(frozen=True)
@@ -109,34 +152,19 @@ class Health:
     """Sent once a second and at every change of state."""
 
     state: Literal["starting", "watching", "blind", "stopped"]
-    cause: str | None = None
+    cause: str | None = None  # of being blind, or of a stop that nobody asked for
     fps: float = 0.0
     age_ms: float | None = None
     frames: int = 0
     dropped: int = 0
     events: int = 0
     unlocated: str | None = None  # why a fire would get no position now
-    warnings: tuple[str, ...] = ()
+    problems: tuple[Problem, ...] = ()
+    at_s: float = _now()
 
-
-class Sink:
-    """An output. It takes what concerns it, and during a live run it must never block."""
-
-    def scored(self, scored: Scored) -> None:
-        pass
-
-    def unseen(self, unseen: Unseen) -> None:
-        pass
-
-    def alert(self, alert: Alert, scored: Scored | None) -> None:
-        """`scored` is the frame that caused the alert, if one did."""
-
-    def health(self, health: Health) -> None:
-        pass
-
-    def problem(self) -> str | None:
-        """What keeps this output from doing its job."""
-        return None
-
-    def close(self) -> None:
-        pass
+    def record(self) -> dict[str, object]:
+        """Ready for `json.dumps`."""
+        return {name: value for name, value in vars(self).items() if name != "at_s"} | {
+            "problems": [dict(vars(problem)) for problem in self.problems],
+            "warnings": [problem.text for problem in self.problems],
+        }

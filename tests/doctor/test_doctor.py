@@ -12,7 +12,7 @@ from edgefire.deploy.build import build_engine
 from edgefire.doctor import system
 from edgefire.doctor.examine import examine
 from edgefire.doctor.self_test import self_test
-from edgefire.flight import gstreamer
+from edgefire.flight.sources import gstreamer
 from tests.gpu import standin
 from tests.gpu.standin import tensorrt
 from tests.gpu.tools import has_real_gpu

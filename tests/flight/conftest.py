@@ -1,9 +1,11 @@
 import subprocess
 import sys
 
+import numpy as np
 import pytest
 
-from tests.flight.standins import noisy_video
+from tests.flight import servers
+from tests.flight.standins import ground, noisy_video, with_flame
 
 
 @pytest.fixture(autouse=True)
@@ -22,6 +24,18 @@ def fire_model(tmp_path_factory):
 def fire_video(tmp_path_factory):
     """Three seconds with one flame in the middle."""
     return noisy_video(tmp_path_factory.mktemp("video") / "flame.avi", frames=60)
+
+
+@pytest.fixture
+def fire_stream(tmp_path_factory):
+    """The same as an RTSP camera: unlike a file, that is no rehearsal."""
+    texture = ground()
+    with servers.rtsp_server(tmp_path_factory.mktemp("rtsp")) as url:
+        camera = servers.Publisher(
+            url, picture=lambda n: with_flame(np.roll(texture, n, 1)), fps=20
+        )
+        yield url
+        camera.close()
 
 
 @pytest.fixture

@@ -9,8 +9,8 @@ import numpy as np
 import rasterio
 import rasterio.warp
 
-from edgefire.flight.locate.pose import Rig
-from edgefire.flight.locate.telemetry import Telemetry
+from edgefire.flight.poses.rig import Rig
+from edgefire.flight.poses.telemetry import Telemetry
 from edgefire.scenes import Camera
 from edgefire.scenes.fire import Fire
 from edgefire.scenes.forest import SEASONS, Forest

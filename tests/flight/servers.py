@@ -3,15 +3,18 @@
 import contextlib
 import functools
 import json
+import os
 import socket
 import subprocess
+import sys
 import threading
 import time
+from pathlib import Path
 
 import numpy as np
 
 from tests.flight.standins import ground, wait_for
-from tests.tools import need
+from tests.tools import missing, need
 
 _STAMP_BITS, _STAMP_PX = 24, 12
 
@@ -118,6 +121,39 @@ def subscriber(port, login=None, ca=None, lasting_id=""):
     finally:
         client.disconnect()
         client.loop_stop()
+
+
+@contextlib.contextmanager
+def mavsdk_station(port):
+    """MAVSDK as the ground station. Yields the texts that it has shown so far."""
+    need("mavsdk", module=True)
+    import mavsdk
+    from mavsdk.plugins.telemetry import Telemetry
+
+    kind = mavsdk.Configuration.create_with_component_type(mavsdk.ComponentType.GROUND_STATION)
+    with mavsdk.Mavsdk(kind) as sdk:
+        sdk.add_any_connection(f"udpin://127.0.0.1:{port}")
+        station, shown = Telemetry(sdk.first_autopilot(30)), []
+        station.subscribe_status_text(lambda status, _: shown.append(status.text))
+        yield shown
+
+
+@contextlib.contextmanager
+def mavproxy(folder, master, *outs):
+    """MAVProxy as a router, run as a program of its own."""
+    home = Path(os.environ.get("EDGEFIRE_TOOLS", "")) / "mavproxy"
+    if not (home / "MAVProxy").is_dir():
+        missing("MAVProxy")
+    quiet = "--daemon --non-interactive --no-state --mav20 --default-modules=output,link"
+    links = [f"--master={master}", *(f"--out={out}" for out in outs)]
+    command = [sys.executable, "-m", "MAVProxy.mavproxy", *quiet.split(), *links]
+    environment = os.environ | {"PYTHONPATH": str(home), "HOME": str(folder)}
+    streams = {"stdin": subprocess.DEVNULL, "stdout": subprocess.DEVNULL}
+    with subprocess.Popen(command, cwd=folder, env=environment, **streams) as router:
+        try:
+            yield router
+        finally:
+            router.kill()
 
 
 @contextlib.contextmanager

@@ -1,21 +1,21 @@
 """Stand-ins for the detector and the camera, whose results do not depend on any training."""
 
-import contextlib
 import json
-import threading
 import time
 from pathlib import Path
 
 import cv2
 import numpy as np
 
+from edgefire import Flight
 from edgefire.flight.alerts.alerter import Alerter
-from edgefire.flight.events import Capture, Sink, Source
-from edgefire.flight.locate.pose import Rig
 from edgefire.flight.locate.sighting import Locator
-from edgefire.flight.loop import Watch
+from edgefire.flight.outputs.sink import Sink
+from edgefire.flight.poses.rig import Rig
+from edgefire.flight.sources.capture import Capture, Source
 from edgefire.runtime.detections import Detections
 from edgefire.runtime.frame import Frame
+from edgefire.sight import Seen
 
 LABELS = ("fire", "smoke")
 
@@ -76,12 +76,31 @@ def write_red_model(path, poison=False):
 
 
 def video_frames(pictures, fps=10):
-    source = Source("video", Path("video"), fps)
+    source = Source("video", "video", Path("video"), fps)
     return (Capture(source, Frame(pixels), n, n / fps) for n, pixels in enumerate(pictures))
 
 
 def alerter(poses=None, rig=None, terrain=None, confirm_s=0.5):
     return Alerter(LABELS, Locator(rig or Rig(), terrain), poses, confirm_s)
+
+
+class Seeing:
+    """Stands in for `Sight`. `detect` maps a frame to its `Detections`, or to a whole `Seen`."""
+
+    class_names = LABELS
+
+    def __init__(self, detect=lambda frame: found()):
+        self.detect = detect
+
+    def look(self, frame, time_s=None):
+        result = self.detect(frame)
+        return result if isinstance(result, Seen) else Seen(result)
+
+    def search(self, spare_s):
+        pass
+
+    def forget(self):
+        pass
 
 
 class Collector(Sink):
@@ -104,6 +123,10 @@ class Collector(Sink):
     def state(self):
         return self.healths[-1].state if self.healths else None
 
+    def problems(self, kind):
+        """Each wording of that kind that has been told."""
+        return {p.text for health in self.healths for p in health.problems if p.kind == kind}
+
 
 class FakeCamera:
     """Its own opener. `picture` maps a frame's number to pixels, or is None while unplugged."""
@@ -123,16 +146,8 @@ class FakeCamera:
         pass
 
 
-@contextlib.contextmanager
-def watching(feed, detect, sinks, poses=None):
-    watch = Watch(detect, alerter(poses), sinks)
-    thread = threading.Thread(target=watch.camera, args=[feed])
-    thread.start()
-    try:
-        yield watch
-    finally:
-        watch.stopping = True
-        thread.join()
+def watching(feed, detect, sinks, **options):
+    return Flight(source=feed, sight=Seeing(detect), sinks=sinks, **options)
 
 
 def wait_for(condition, seconds=20):

@@ -7,14 +7,16 @@ import pytest
 from edgefire import Detector
 from edgefire.flight.alerts.labels import alert_labels
 from edgefire.flight.events import Event, Position
-from edgefire.flight.links.pilot import Pilot
-from edgefire.flight.locate.pose import Pose, Rig, from_angles
-from edgefire.sight.tiles import Tiled
+from edgefire.flight.outputs.pilot import Pilot
+from edgefire.flight.poses.pose import Pose
+from edgefire.flight.poses.rig import Rig
 from edgefire.runtime.frame import Frame
 from edgefire.runtime.options import Options
+from edgefire.sight.tiles import Tiled
 from tests.flight.standins import alerter, found, ground, read_lines, video_frames
 
 FLAME, OTHER_FLAME, PLUME = (150, 100, 160, 110), (40, 100, 50, 110), (140, 30, 200, 104, 1)
+DOWN = {"height_m": 100, "pitch_deg": -90, "yaw_deg": 0}
 
 
 def told(script, fps=10, pictures=None, **options):
@@ -71,7 +73,7 @@ def test_hidden_fire_is_carried_along_at_a_high_frame_rate():
 @pytest.mark.parametrize(("north_deg", "last"), [(0, ("update", 1)), (0.001, ("new", 2))])
 def test_second_pass_keeps_the_id_only_at_the_same_place(north_deg, last):
     def pose(capture):
-        return Pose(45 + north_deg * (capture.index > 100), 7, 600, 100, from_angles(-90, 0))
+        return Pose(45 + north_deg * (capture.index > 100), 7, altitude_m=600, **DOWN)
 
     alerts = told([[FLAME]] * 10 + [[]] * 120 + [[FLAME]] * 10, poses=pose, rig=Rig(hfov_deg=70))
     assert [alert[1:3] for alert in alerts] == [("new", 1), ("end", 1), last]
@@ -114,12 +116,15 @@ def test_every_anchor_of_every_tile_a_candidate_gives_the_same_capped_boxes():
 
 def test_memory_stays_flat_over_fires_without_end(monkeypatch):
     monkeypatch.setattr("edgefire.flight.alerts.alerter._REMEMBERED_FIRES", 20)
-    down, sizes, pilot = from_angles(-90, 0), [], Pilot()
-    watcher = alerter(lambda c: Pose(40 + c.index // 15 / 200, 7, 0, 100, down), Rig(60))
+    monkeypatch.setattr("edgefire.flight.outputs.pilot._MOST_HEARD_FIRES", 20)
+    sizes, pilot = [], Pilot()
+    watcher = alerter(lambda c: Pose(40 + c.index // 15 / 200, 7, **DOWN), Rig(60))
     for capture in video_frames([ground((64, 96))] * 3001, fps=1):
         boxes = [(40, 20, 46, 26)] * (capture.index % 15 < 3)
         for alert in watcher.observe(capture, found(*boxes)).alerts:
             pilot.alert(alert, capture.time_s)
+        pilot.heartbeat("station", capture.time_s)
+        pilot.next_text(capture.time_s)
         if capture.index % 1500 == 0:
             gc.collect()
             sizes.append(len(gc.get_objects()))

@@ -6,10 +6,11 @@ import time
 import numpy as np
 import pytest
 
+from edgefire.cli import systemd
 from edgefire.errors import DetectorFault
-from edgefire.flight import loop
-from edgefire.flight.camera import CameraFeed
-from edgefire.flight.freshness import FLAT, FROZEN, Freshness
+from edgefire.flight import health
+from edgefire.flight.sources.camera import CameraFeed
+from edgefire.flight.sources.freshness import FLAT, FROZEN, Freshness
 from edgefire.runtime.frame import Frame
 from tests.flight import servers
 from tests.flight.standins import (
@@ -55,8 +56,8 @@ def test_freshness(picture, fault):
 
 @pytest.fixture
 def quick(monkeypatch):
-    monkeypatch.setattr(loop, "BLIND_AFTER_S", 0.6)
-    monkeypatch.setattr(loop, "STEADY_AFTER_S", 0.1)
+    monkeypatch.setattr(health, "BLIND_AFTER_S", 0.6)
+    monkeypatch.setattr(health, "STEADY_AFTER_S", 0.1)
 
 
 def test_each_way_of_going_blind_is_announced_and_so_is_the_recovery(quick):
@@ -91,7 +92,7 @@ def test_each_way_of_going_blind_is_announced_and_so_is_the_recovery(quick):
 
 
 def test_camera_whose_driver_hangs_is_opened_anew(monkeypatch):
-    monkeypatch.setattr("edgefire.flight.camera._HUNG_S", 0.3)
+    monkeypatch.setattr("edgefire.flight.sources.camera._HUNG_S", 0.3)
     release, seen = threading.Event(), Collector()
     cameras = [FakeCamera(lambda n: release.wait() and GROUND), *[FakeCamera(moving)] * 9]
     with watching(CameraFeed("0", lambda spec: cameras.pop(0)), lambda frame: found(), [seen]):
@@ -106,7 +107,7 @@ def test_one_frame_is_not_health(quick):
         camera.picture = lambda n: setattr(camera, "picture", None) or GROUND
         wait_for(lambda: seen.frames)
         time.sleep(0.8)
-    assert "watching" not in {health.state for health in seen.healths}
+    assert "watching" not in {report.state for report in seen.healths}
 
 
 def test_slow_detector_gets_the_newest_frame_and_drops_are_counted():
@@ -114,29 +115,34 @@ def test_slow_detector_gets_the_newest_frame_and_drops_are_counted():
 
     class Lag(Collector):
         def scored(self, scored):
-            behind.append(camera.count - scored.capture.index)
+            behind.append(camera.count - scored.index)
 
     spec = "a pipeline too long to be a file's name " * 9
     with watching(CameraFeed(spec, camera), lambda f: time.sleep(0.1) or found(), [seen, Lag()]):
         wait_for(lambda: len(seen.frames) >= 10)
     last = seen.frames[-1]
-    assert last.capture.dropped >= last.capture.index - len(seen.frames) + 1 > 10
+    assert last.dropped >= last.index - len(seen.frames) + 1 > 10
     assert np.median(behind) < 12 and last.age_ms >= 100
 
 
 def test_watchdog_follows_the_loop_and_not_the_camera(monkeypatch, tmp_path):
     camera, stuck, release = FakeCamera(), threading.Event(), threading.Event()
+
+    def detect(frame):
+        stuck.set()
+        release.wait()
+        return found()
+
     with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as manager:
         manager.bind(address := str(tmp_path / "notify"))
         manager.settimeout(5)
         monkeypatch.setenv("NOTIFY_SOCKET", address)
-        with watching(
-            CameraFeed("0", camera), lambda f: stuck.set() or (release.wait() and found()), []
-        ):
-            assert sorted(manager.recv(64) for _ in range(3)) == [b"READY=1", *[b"WATCHDOG=1"] * 2]
+        with watching(CameraFeed("0", camera), detect, []) as flight:
+            threading.Thread(target=systemd.serve, args=[flight]).start()
+            assert [manager.recv(64) for _ in range(3)] == [b"READY=1", *[b"WATCHDOG=1"] * 2]
             camera.picture = moving
             assert stuck.wait(5)
-            manager.settimeout(0.8)
+            manager.settimeout(1.2)
             with pytest.raises(TimeoutError):
                 for _ in range(4):  # a few may have been on their way
                     manager.recv(64)

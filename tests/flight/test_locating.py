@@ -8,10 +8,12 @@ import rasterio
 from PIL import Image
 
 from edgefire.errors import InputError
-from edgefire.flight.locate.photos import photo_pose
-from edgefire.flight.locate.pose import Pose, Rig, distance_m, from_angles
 from edgefire.flight.locate.sighting import Locator
 from edgefire.flight.locate.terrain import Terrain
+from edgefire.flight.poses.geometry import distance_m
+from edgefire.flight.poses.photos import photo_pose
+from edgefire.flight.poses.pose import Pose
+from edgefire.flight.poses.rig import Rig
 from tests.flight import flights
 from tests.flight.autopilot import GROUND_M, LAT, LON, State, east_north_m
 
@@ -21,7 +23,15 @@ RISE = math.tan(math.radians(20))
 
 
 def sight(pitch, yaw=0, roll=0, x=500, y=500, terrain=None, rig=RIG, **changes):
-    pose = Pose(LAT, LON, GROUND_M + 100, 100, from_angles(pitch, yaw, roll))
+    pose = Pose(
+        LAT,
+        LON,
+        altitude_m=GROUND_M + 100,
+        height_m=100,
+        pitch_deg=pitch,
+        yaw_deg=yaw,
+        roll_deg=roll,
+    )
     return Locator(rig, terrain).sight(replace(pose, **changes), (x, y, x, y), SIZE_HW)
 
 
@@ -67,7 +77,7 @@ def test_what_is_not_known_is_not_made_up():
     assert Locator(RIG).sight(None, (1, 1, 2, 2), SIZE_HW).unlocated == "no telemetry"
     for seen, why in [
         (sight(-45, rig=Rig()), "no field of view"),
-        (sight(-45, rotation=None), "no camera direction"),
+        (sight(-45, yaw_deg=None), "no camera direction"),
         (sight(-45, height_m=-30), "no height"),
     ]:
         assert (seen.fix, seen.unlocated) == (None, why)

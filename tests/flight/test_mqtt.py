@@ -8,9 +8,9 @@ import pytest
 
 from edgefire.errors import InputError
 from edgefire.flight.events import Alert, Event, Health
-from edgefire.flight.links import outbox
-from edgefire.flight.links.mqtt import MqttLink, parse_broker
-from edgefire.flight.store.segments import FPS
+from edgefire.flight.outputs import outbox
+from edgefire.flight.outputs.mqtt import MqttLink, parse_broker
+from edgefire.flight.outputs.segments import FPS
 from tests.flight import servers
 from tests.flight.standins import count_frames, read_lines, wait_for
 
@@ -18,12 +18,12 @@ FIRE = Alert("new", Event(1, "fire", 0.9))
 
 
 def test_alerts_logs_and_video_survive_a_dead_broker_and_sigkill(
-    start, edgefire, fire_model, fire_video, tmp_path
+    start, edgefire, fire_model, fire_stream, tmp_path
 ):
     port, log = servers.free_port(), tmp_path / "frames.jsonl"
     links = ("--mqtt", f"mqtt://127.0.0.1:{port}/drone", "--outbox", "outbox")
     run = start(
-        "--camera", fire_video, "--model", fire_model, "--jsonl", log, "--out", "out", *links
+        "--camera", fire_stream, "--model", fire_model, "--jsonl", log, "--out", "out", *links
     )
     wait_for(lambda: any(tmp_path.glob("outbox/*/*.json")))
     time.sleep(3)
@@ -92,7 +92,7 @@ def test_tls_and_credentials(edgefire, tmp_path):
         refused = send("hunter2", "--mqtt-ca", "ca.pem")
         assert refused.returncode == 1 and "Not authorized" in refused.stderr
         assert send(password, "--mqtt-ca", "ca.pem").returncode == 0
-        wait_for(lambda: len(topics.get("edgefire/events", [])) == 3)
+        assert len(wait_for(lambda: topics.get("edgefire/events"))) == 1
 
 
 @pytest.mark.parametrize(
@@ -110,14 +110,13 @@ def drain(box):
         yield json.loads(oldest[1])
 
 
-def test_full_outbox_gives_up_updates_before_first_alerts(tmp_path, monkeypatch):
-    monkeypatch.setattr(outbox, "MOST_MESSAGES", 3)
+def test_outbox_keeps_the_first_and_the_latest_of_every_fire(tmp_path):
     box = outbox.Outbox(tmp_path)
     for number, (kind, uid) in enumerate(
         [("new", "a"), ("update", "a"), ("end", "a"), ("new", "b"), ("new", "c")]
     ):
         box.add(kind, uid, b"%d" % number)
-    assert (list(drain(outbox.Outbox(tmp_path))), box.lost) == ([0, 3, 4], 0)
+    assert list(drain(outbox.Outbox(tmp_path))) == [0, 2, 3, 4]
 
 
 def test_outbox_reads_its_stored_form_and_falls_back_on_memory(tmp_path):
@@ -126,4 +125,4 @@ def test_outbox_reads_its_stored_form_and_falls_back_on_memory(tmp_path):
     box = outbox.Outbox(tmp_path)
     Path(tmp_path, "000000000003-new-x.json").symlink_to("/dev/full")
     box.add("new", "x", b"7")
-    assert box.in_memory and list(drain(box)) == [{"uid": "0a1b-1", "format": 1}, 7]
+    assert box.unwritable and list(drain(box)) == [{"uid": "0a1b-1", "format": 1}, 7]

@@ -7,8 +7,8 @@ from urllib.parse import urlsplit
 import pytest
 
 from edgefire.errors import InputError
-from edgefire.flight.events import Alert, Event, Health, Scored
-from edgefire.flight.links.view import View
+from edgefire.flight.events import Alert, Event, Health, Problem, Scored
+from edgefire.flight.outputs.view import View
 from edgefire.flight.store.report import write_report
 from tests.flight import servers
 from tests.flight.standins import LABELS, found, ground, video_frames
@@ -24,9 +24,11 @@ def page():
 
 def test_live_page_shows_frame_events_blindness_and_its_own_loss(page):
     with closing(View("0", TOKEN, LABELS)) as view:
-        view.scored(Scored(next(video_frames([ground()])), found((9, 9, 50, 50)), 1))
+        capture = next(video_frames([ground()]))
+        boxes = (found((9, 9, 50, 50)), found())
+        view.scored(Scored(capture.source, 0, 0, (192, 320), capture.frame, *boxes))
         view.alert(Alert("new", Event(3, "fire", 0.9)), None)
-        view.health(Health("watching", warnings=("<b>disk</b>",)))
+        view.health(Health("watching", problems=(Problem("recording", "<b>disk</b>"),)))
         page.goto(f"{view.url}?token={TOKEN}")
         page.wait_for_function("document.getElementById('frame').naturalWidth === 320")
         assert page.inner_text("#state") == "Watching"
@@ -55,7 +57,7 @@ def test_token_guards_every_path_and_loopback_needs_none():
 
 
 def test_page_beyond_loopback_is_refused_without_a_token(monkeypatch):
-    monkeypatch.setattr("edgefire.flight.links.view._Server", pytest.fail)
+    monkeypatch.setattr("edgefire.flight.outputs.view._Server", pytest.fail)
     with pytest.raises(InputError, match="token"):
         View("0.0.0.0:8080", None, LABELS)
 

@@ -8,13 +8,13 @@ import pytest
 
 from edgefire.errors import InputError
 from edgefire.flight.events import Alert, Event, Health, Position
-from edgefire.flight.links.mavlink import MavlinkLink
-from edgefire.flight.links.pilot import Pilot
-from edgefire.flight.links.wire import Address, parse_address
-from edgefire.flight.locate.pose import Rig
-from edgefire.flight.locate.telemetry import Telemetry
+from edgefire.flight.mavlink.wire import Address, parse_address
+from edgefire.flight.outputs.mavlink import MavlinkLink
+from edgefire.flight.outputs.pilot import Pilot
+from edgefire.flight.poses.rig import Rig
+from edgefire.flight.poses.telemetry import Telemetry
 from tests.flight import autopilot, servers
-from tests.flight.autopilot import SYSTEM, Autopilot, State, east_north_m, mavlink
+from tests.flight.autopilot import SYSTEM, Autopilot, State, east_north_m, in_the_air, mavlink
 from tests.flight.standins import wait_for
 
 FIRE = Alert("new", Event(1, "fire", 0.9, position=Position(45, 7, 12)))
@@ -22,13 +22,16 @@ WATCHING, BLIND = Health("watching", fps=30), Health("blind", "camera lost")
 JETSON = Path(__file__).parents[2] / "jetson"
 
 
-def texts(seconds, health_at, alerts=(), listening=lambda t: True):
-    pilot, sent = Pilot(), []
+def texts(seconds, health_at, alerts=(), listening=lambda t: ["station"], replay=False):
+    """(time, severity, text) of all that is sent. `listening` names who beats at each second."""
+    pilot, sent = Pilot(replay), []
     for t in (tick / 4 for tick in range(seconds * 4)):
         pilot.health(health_at(t), t)
         for alert in [alert for at, alert in alerts if at == t]:
             pilot.alert(alert, t)
-        if text := pilot.next_text(t, listening(t)):
+        for station in listening(t) if t % 1 == 0 else ():
+            pilot.heartbeat(station, t)
+        if text := pilot.next_text(t):
             sent.append((t, *text))
     return sent
 
@@ -55,7 +58,7 @@ def test_flapping_ten_times_does_not_flood_the_screen():
 
 
 def test_alert_sent_into_silence_is_sent_again_when_the_link_returns():
-    sent = texts(70, lambda t: WATCHING, [(5, FIRE)], listening=lambda t: t >= 60)
+    sent = texts(70, lambda t: WATCHING, [(5, FIRE)], listening=lambda t: ["station"] * (t >= 60))
     assert any(t >= 60 and text.startswith("FIRE") for t, _, text in sent)
 
 
@@ -92,19 +95,14 @@ def test_alert_goes_out_on_a_stream_after_line_noise(kind):
     assert (message.get_srcSystem(), message.get_srcComponent()) == (SYSTEM, 191)
 
 
-def test_ground_station_shows_a_located_fire(start, fire_model, fire_video):
-    servers.need("mavsdk", module=True)
-    import mavsdk
-    from mavsdk.plugins.telemetry import Telemetry as Station
-
-    port, shown = servers.free_port(socket.SOCK_DGRAM), []
-    kind = mavsdk.Configuration.create_with_component_type(mavsdk.ComponentType.GROUND_STATION)
-    with mavsdk.Mavsdk(kind) as sdk, Autopilot(State(gimbal_pitch_deg=-45), port) as aircraft:
-        sdk.add_any_connection(f"udpin://127.0.0.1:{port}")
-        station = Station(sdk.first_autopilot(10))
-        station.subscribe_status_text(lambda status, _: shown.append(status.text))
+def test_ground_station_shows_a_located_fire(start, fire_model, fire_stream):
+    port = servers.free_port(socket.SOCK_DGRAM)
+    with (
+        Autopilot(State(gimbal_pitch_deg=-45), port) as aircraft,
+        servers.mavsdk_station(port) as shown,
+    ):
         run = start(
-            "--camera", fire_video, "--model", fire_model, "--mavlink", aircraft.url, "--hfov", 40
+            "--camera", fire_stream, "--model", fire_model, "--mavlink", aircraft.url, "--hfov", 40
         )
         text = wait_for(lambda: [text for text in shown if "+-" in text])[0]
         run.send_signal(signal.SIGUSR1)
@@ -137,8 +135,8 @@ def test_units_command_tells_the_pilot_of_a_death_but_not_of_a_clean_stop(edgefi
 
 
 def test_test_alert_fails_when_nobody_is_there(edgefire):
-    with Autopilot(State()) as aircraft:
+    with in_the_air() as (aircraft, station):
         edgefire("run", "--test-alert", "--mavlink", aircraft.url, check=True)
-    assert aircraft.texts() == ["TEST alert from edgefire, not a real one"]
+    assert station.texts() == ["TEST alert from edgefire, not a real one"]
     result = edgefire("run", "--test-alert", "--mavlink", aircraft.url)
     assert result.returncode == 1 and "silent" in result.stderr

@@ -3,9 +3,10 @@ import math
 import pytest
 
 from edgefire.errors import InputError
-from edgefire.flight.locate.pose import Rig, distance_m
-from edgefire.flight.locate.telemetry import Telemetry
-from edgefire.flight.locate.tlog import read_tlog
+from edgefire.flight.poses.geometry import distance_m
+from edgefire.flight.poses.rig import Rig
+from edgefire.flight.poses.telemetry import Telemetry
+from edgefire.flight.poses.tlog import read_tlog
 from tests.flight.autopilot import (
     State,
     east_north_m,
@@ -46,13 +47,13 @@ def pointing_deg(pose):
     ],
 )
 def test_each_way_of_reporting_a_gimbal(message, yaw_pitch):
-    assert yaw_pitch == pointing_deg(flying(message).pose_of_frame_at(0))
+    assert yaw_pitch == pointing_deg(flying(message).history.pose_of_frame_at(0))
 
 
 @pytest.mark.parametrize(("stabilized", "pitch"), [(False, -55), (True, -45)])
 def test_fixed_mount(stabilized, pitch):
     telemetry = flying(rig=Rig(mount_deg=(-45, 0, 0), stabilized=stabilized))
-    assert pointing_deg(telemetry.pose_of_frame_at(0)) == (90, pitch)
+    assert pointing_deg(telemetry.history.pose_of_frame_at(0)) == (90, pitch)
 
 
 def rangefinder(cm, orientation=25):
@@ -72,18 +73,20 @@ def rangefinder(cm, orientation=25):
     ],
 )
 def test_height_over_the_ground(message, height_m):
-    assert flying(message).pose_of_frame_at(0).height_m == pytest.approx(height_m)
+    assert flying(message).history.pose_of_frame_at(0).height_m == pytest.approx(height_m)
 
 
 def test_stale_broken_and_foreign_data_give_no_pose():
-    assert flying().pose_of_frame_at(1.5) is None
-    assert flying().pose_of_frame_at(0).rotation is None
-    assert flying(gimbal(1000, 12, -30, failures=8)).pose_of_frame_at(0).rotation is None
+    assert flying().history.pose_of_frame_at(1.5) is None
+    assert flying().history.pose_of_frame_at(0).rotation is None
+    assert flying(gimbal(1000, 12, -30, failures=8)).history.pose_of_frame_at(0).rotation is None
     other, unfixed = flying(), flying(mavlink.MAVLink_gps_raw_int_message(0, 1, *[0] * 8))
     for message, _ in messages(State(), 11000):
         other.take(received(message, system=9), 10)
         unfixed.take(received(message), 10)
-    assert other.pose_of_frame_at(10) is None and unfixed.pose_of_frame_at(10) is None
+    assert (
+        other.history.pose_of_frame_at(10) is None and unfixed.history.pose_of_frame_at(10) is None
+    )
 
 
 def test_pose_is_that_of_the_exposure_despite_jitter_a_restart_and_the_wrap_of_yaw():
@@ -92,7 +95,7 @@ def test_pose_is_that_of_the_exposure_despite_jitter_a_restart_and_the_wrap_of_y
         boot_ms = 50_000 + 100 * tick if tick < 15 else 100 * tick
         for message in messages(State(north_m=tick, yaw_deg=75 + 3 * tick), boot_ms):
             telemetry.take(received(*message), tick / 10 + 0.08 * (tick % 3 > 0))
-    pose = telemetry.pose_of_frame_at(3.8)
+    pose = telemetry.history.pose_of_frame_at(3.8)
     assert east_north_m(pose)[1] == pytest.approx(35.5, abs=0.05)
     assert pointing_deg(pose) == (-178.5, -45) and telemetry.restarts == 1
 
@@ -103,7 +106,7 @@ def test_real_log_with_damaged_packets_replays(real_data):
         count += 1
         telemetry.take(message, time_s)
         if int(time_s) not in poses:
-            poses[int(time_s)] = telemetry.pose_of_frame_at(time_s)
+            poses[int(time_s)] = telemetry.history.pose_of_frame_at(time_s)
     known = [pose for pose in poses.values() if pose]
     assert count > 75_000 and max(poses) > 1000
     assert not any(poses.get(second) for second in range(40))  # there is no fix yet

@@ -9,7 +9,7 @@ import pytest
 
 from edgefire import InputError
 from edgefire.board import Board
-from edgefire.flight import devices, gstreamer
+from edgefire.flight.sources import devices, gstreamer
 from tests.gpu.tools import need_folder
 
 RED = "videotestsrc pattern=red ! video/x-raw,width=320,height=180"
@@ -18,7 +18,7 @@ RED = "videotestsrc pattern=red ! video/x-raw,width=320,height=180"
 def read_with_debian_opencv(*specs):
     code = """
 import json, sys
-from edgefire.flight.devices import Camera, InputError
+from edgefire.flight.sources.devices import Camera, InputError
 for spec in sys.argv[1:]:
     try:
         frame = (camera := Camera(spec)).read()

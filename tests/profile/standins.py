@@ -103,16 +103,22 @@ def stand_in(name="stand-in", **behaviour):
     return Subject(name, partial(StandIn, **behaviour))
 
 
+def steady_feed(**behaviour):
+    from edgefire.flight.sources.camera import CameraFeed
+
+    return CameraFeed("0", lambda spec: SteadyCamera(**behaviour), timing=True)
+
+
 class SteadyCamera:
     """A frame every `1 / fps` seconds, each of which takes `decode_ms` of CPU time."""
 
     def __init__(self, fps=50, decode_ms=0, frames=10**6):
-        self._fps, self._decode_ms, self._frames = fps, decode_ms, frames
+        self.fps, self._decode_ms, self._frames = fps, decode_ms, frames
         self._start, self._count = time.perf_counter(), 0
 
     def read(self):
         self._count += 1
-        time.sleep(max(0, self._start + self._count / self._fps - time.perf_counter()))
+        time.sleep(max(0, self._start + self._count / self.fps - time.perf_counter()))
         decoded = time.thread_time() + self._decode_ms / 1000
         while time.thread_time() < decoded:
             pass

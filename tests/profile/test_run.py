@@ -14,7 +14,7 @@ from edgefire.measure.profiling.run import Plan, profile
 from edgefire.measure.sensors import find_sensors
 from edgefire.runtime.frame import Frame
 from tests.profile import boards
-from tests.profile.standins import FRAME, SteadyCamera, Supply, stand_in
+from tests.profile.standins import FRAME, Supply, stand_in, steady_feed
 
 
 def measure(root, *subjects, **plan):
@@ -77,7 +77,7 @@ def test_a_stall_appears_in_the_paced_p99(tmp_path):
 
 
 def test_a_slow_detector_gets_the_cameras_newest_frame(tmp_path):
-    camera = partial(SteadyCamera, fps=25, decode_ms=4)
+    camera = partial(steady_feed, fps=25, decode_ms=4)
     subject = stand_in(stages_ms={"network": 200})
     (run,) = measure(tmp_path, subject, open_camera=camera, seconds=1.5).runs
     assert run.mode == "camera" and run.missed_percent == pytest.approx(80, abs=6)
@@ -89,7 +89,7 @@ def test_a_slow_detector_gets_the_cameras_newest_frame(tmp_path):
 
 def test_a_camera_that_ends_fails_the_run(tmp_path):
     with pytest.raises(EdgefireError, match="stopped sending"):
-        measure(tmp_path, stand_in(), open_camera=partial(SteadyCamera, frames=5))
+        measure(tmp_path, stand_in(), open_camera=partial(steady_feed, frames=5))
 
 
 @pytest.mark.parametrize(

@@ -3,20 +3,19 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
-from pathlib import Path
 
 from edgefire.flight.alerts.fires import Fire
 from edgefire.flight.alerts.tracks import Track, Tracker
-from edgefire.flight.events import Alert, Capture, Event, Label, Source
+from edgefire.flight.events import Alert, Event, Label
 from edgefire.flight.locate.estimate import Estimate
-from edgefire.flight.locate.photos import photo_pose
-from edgefire.flight.locate.pose import LatLon, Pose
 from edgefire.flight.locate.sighting import Locator
+from edgefire.flight.poses.base import PoseSource
+from edgefire.flight.poses.geometry import LatLon
+from edgefire.flight.poses.pose import Pose
+from edgefire.flight.sources.capture import Capture, Source
 from edgefire.runtime.detections import Detections
-
-Poses = Callable[[Capture], Pose | None]
 
 _LOCATE_EVERY_S = 0.19
 _AIRCRAFT_EVERY_S = 1.0
@@ -32,13 +31,13 @@ class Findings:
 
 
 class Alerter:
-    """`poses` serves cameras and videos. A photo speaks for itself, and needs no confirming."""
+    """Takes each frame in turn. A photo needs no confirming."""
 
     def __init__(
         self,
         labels: Sequence[Label | None],
         locator: Locator,
-        poses: Poses | None = None,
+        poses: PoseSource | None = None,
         confirm_s: float = 0.5,
     ) -> None:
         self._tracker, self._locator, self._poses = Tracker(labels, confirm_s), locator, poses
@@ -54,7 +53,7 @@ class Alerter:
 
     def observe(self, capture: Capture, found: Detections) -> Findings:
         source, now_s, findings = capture.source, capture.time_s, Findings()
-        if source is not self._source and not (source.live and self._source):
+        if source is not self._source and not (source.kind == "camera" and self._source):
             findings.alerts += self.finish()
         self._source, self._size_hw = source, (capture.frame.height, capture.frame.width)
         self._tracker.update(capture, found)
@@ -62,10 +61,7 @@ class Alerter:
         newcomers = any(track not in self._fire_of for track in seen)
         locate = newcomers or (self._in_view and now_s - self._located_s >= _LOCATE_EVERY_S)
         if locate or now_s - self._aircraft_s >= _AIRCRAFT_EVERY_S:
-            if source.fps is None:
-                pose = photo_pose(Path(source.label))
-            else:
-                pose = self._poses(capture) if self._poses else None
+            pose = self._poses(capture) if self._poses else None
             self.unlocated = self._locator.missing(pose)
             if now_s - self._aircraft_s >= _AIRCRAFT_EVERY_S:
                 findings.aircraft, self._aircraft_s = pose.place if pose else None, now_s
@@ -87,7 +83,7 @@ class Alerter:
         self._drop_lost_tracks()
         self._located_s = self._aircraft_s = -math.inf
         alerts = self._news(0.0)
-        return alerts if self._source and self._source.fps else []
+        return alerts if self._source and self._source.kind != "photo" else []
 
     def _drop_lost_tracks(self) -> None:
         alive = set(self._tracker.tracks)

@@ -9,8 +9,8 @@ from dataclasses import dataclass, field
 from edgefire.flight.alerts.tracks import Track, gap
 from edgefire.flight.events import Alert, Box, Event, Position
 from edgefire.flight.locate.estimate import Estimate
-from edgefire.flight.locate.pose import distance_m, wrap_deg
 from edgefire.flight.locate.sighting import Fix
+from edgefire.flight.poses.geometry import distance_m, wrap_deg
 
 # Two sightings are one fire if they lie within their errors. A second alert for one fire is better
 # than none for the next, so a large error counts only so far.

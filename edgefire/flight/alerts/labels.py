@@ -9,10 +9,16 @@ from edgefire.errors import InputError
 from edgefire.flight.events import Label
 from edgefire.text import name_key
 
-_PATTERNS: dict[Label, str] = {
-    "fire": r"(wild|forest|bush|active|open)?(fire|flame)s?((and)?smoke)?",
-    "smoke": r"(?!no).*smoke(s|plume)?",
+_WORDS: dict[Label, str] = {
+    "fire": r".*(fire|flame|blaze)s?((and)?smoke)?",
+    "smoke": r".*smoke(s|plume)?",
 }
+_DENIED = r"\b(no|non|not|without|false|fake) ?(wild)?(fire|flame|smoke)s?( (n?or|and) \w+)*\b"
+# After "fire" or "smoke", these make it something else. A name that is in doubt raises alerts.
+_THING = (
+    r"(alarm|arm|break|brigade|department|detector|engine|escape|exit|extinguisher|fighter|fly|free"
+    r"|hose|hydrant|like|man|men|place|road|sensor|sign|stack|station|tower|truck|wood|work)s?"
+)
 
 
 def alert_labels(class_names: Sequence[str], chosen: Sequence[str] = ()) -> list[Label | None]:
@@ -31,5 +37,11 @@ def alert_labels(class_names: Sequence[str], chosen: Sequence[str] = ()) -> list
 
 
 def _label(name: str) -> Label | None:
-    letters = re.sub(r"[\W\d_]", "", name_key(name))
-    return next((label for label, rule in _PATTERNS.items() if re.fullmatch(rule, letters)), None)
+    words = re.findall(r"[^\W\d_]+", name_key(re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name)))
+    # "no fire or smoke" denies both, and "no fire, smoke" only the first.
+    text = re.sub(_DENIED, "", " ".join(words))
+    kept = re.sub(rf"\w+ {_THING}\b", "", text).split()
+    for label, rule in _WORDS.items():
+        if any(re.fullmatch(rule, word) for word in kept):
+            return label
+    return None

@@ -7,7 +7,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from edgefire.flight.alerts.motion import Affine, Motion
-from edgefire.flight.events import Box, Capture, Label
+from edgefire.flight.events import Box, Label
+from edgefire.flight.sources.capture import Capture
 from edgefire.runtime.detections import Detections
 
 _FEWEST_HITS = 3  # so that a flash of two frames is never enough, at any frame rate
@@ -54,20 +55,20 @@ class Tracker:
         self._motion.forget()
 
     def update(self, capture: Capture, found: Detections) -> None:
-        fps, now_s = capture.source.fps, capture.time_s
-        passed_s = now_s - self._time_s if self._time_s > -math.inf else 1 / (fps or 1)
+        fps, now_s, still = capture.source.fps, capture.time_s, capture.source.kind == "photo"
+        passed_s = now_s - self._time_s if self._time_s > -math.inf else 1 / fps
         step_s, self._time_s = min(passed_s, _LONGEST_STEP_S), now_s
         if not (self.tracks or len(found)):
             self._motion.forget()
             return
-        affine = self._motion.since_last(capture.frame, now_s, passed_s) if fps else None
+        affine = None if still else self._motion.since_last(capture.frame, now_s, passed_s)
         self.tracks = [track for track in self.tracks if now_s - track.seen_s < _HIDDEN_S]
         for track in self.tracks:
             track.detections, track.misses = [], track.misses + 1
             if affine is not None:
                 track.box = _carried(track.box, affine)
         self._match(self._blobs(capture, found), now_s, motion_known=affine is not None)
-        at_once = fps is None or self._confirm_s == 0
+        at_once = still or self._confirm_s == 0
         for track in self.tracks:
             if track.detections:
                 track.hits, track.misses, track.seen_s = track.hits + 1, 0, now_s

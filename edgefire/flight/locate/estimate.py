@@ -6,8 +6,8 @@ import math
 
 import numpy as np
 
-from edgefire.flight.locate.pose import LatLon, moved, north_east_m
 from edgefire.flight.locate.sighting import Fix, Sighting
+from edgefire.flight.poses.geometry import LatLon, moved, north_east_m
 
 _SHORTEST_SPREAD_M = 8.0  # of the aircraft's places, as a standard deviation
 _VARYING_SHARE = 0.2  # of the sensors' error, that changes within a pass. Our choice.

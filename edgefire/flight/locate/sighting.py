@@ -9,7 +9,9 @@ from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
 from edgefire.flight.events import Box
-from edgefire.flight.locate.pose import LatLon, Pose, Rig, moved
+from edgefire.flight.poses.geometry import LatLon, moved
+from edgefire.flight.poses.pose import Pose
+from edgefire.flight.poses.rig import Rig
 
 if TYPE_CHECKING:
     from edgefire.flight.locate.terrain import Terrain

@@ -13,8 +13,8 @@ import rasterio.warp
 from numpy.typing import NDArray
 
 from edgefire.errors import InputError
-from edgefire.flight.locate.pose import LatLon, moved
 from edgefire.flight.locate.sighting import MAX_RANGE_M, Reach
+from edgefire.flight.poses.geometry import LatLon, moved
 
 MAX_CELLS = 100_000_000
 _FOOT_M = 0.3048

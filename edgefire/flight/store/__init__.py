@@ -1,1 +1,1 @@
-"""What is kept of a run."""
+"""A flight's folder: its layout, reading it back, and the report. `outputs.recorder` fills it."""

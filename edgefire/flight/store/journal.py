@@ -58,7 +58,7 @@ class BlindPeriod:
 
 
 @dataclass
-class Flight:
+class FlightRecord:
     """Times count from the start of a live run, or through the videos of a file run."""
 
     folder: Path
@@ -103,9 +103,9 @@ def _check_place(lat: float = 0, lon: float = 0, radius_m: float = 0) -> None:
         raise ValueError("no place on Earth")
 
 
-def read_flight(folder: Path) -> Flight:
+def read_flight(folder: Path) -> FlightRecord:
     """A line that a power cut has spoilt is counted, and the rest is read."""
-    flight, path = Flight(folder), folder / JOURNAL
+    flight, path = FlightRecord(folder), folder / JOURNAL
     with path.open("rb") as lines:
         for line in lines:
             try:
@@ -121,7 +121,7 @@ def read_flight(folder: Path) -> Flight:
     return flight
 
 
-def write_geojson(flight: Flight) -> None:
+def write_geojson(flight: FlightRecord) -> None:
     """A fire without a position has no geometry, as RFC 7946 allows."""
 
     def feature(geometry: object, **properties: object) -> dict[str, object]:

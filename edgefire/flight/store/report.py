@@ -12,7 +12,7 @@ from typing import Any
 from edgefire import pages
 from edgefire.errors import InputError
 from edgefire.files import atomic_path
-from edgefire.flight.locate.pose import LatLon, north_east_m
+from edgefire.flight.poses.geometry import LatLon, north_east_m
 from edgefire.flight.store import journal
 
 REPORT = "report.html"
@@ -69,7 +69,7 @@ def _snapshot(folder: Path, event_id: int) -> str | None:
     return base64.b64encode(path.read_bytes()).decode()
 
 
-def _map(flight: journal.Flight) -> dict[str, Any] | None:
+def _map(flight: journal.FlightRecord) -> dict[str, Any] | None:
     events = [fire.event for fire in flight.fires.values()]
     circles = [((lat, lon), 0.0) for _, lat, lon in flight.track]
     for event in events:

@@ -2,13 +2,10 @@
 
 from __future__ import annotations
 
-import threading
 import time
 from collections.abc import Callable, Iterator
-from contextlib import closing
 from typing import NamedTuple, Protocol
 
-from edgefire.errors import EdgefireError
 from edgefire.runtime.frame import Frame
 
 
@@ -20,8 +17,21 @@ class Offer(NamedTuple):
     skipped_due_s: list[float]
 
 
+class Capture(Protocol):
+    @property
+    def frame(self) -> Frame: ...
+    @property
+    def time_s(self) -> float: ...
+    @property
+    def decode_s(self) -> float: ...
+    @property
+    def dropped(self) -> int: ...
+
+
 class Camera(Protocol):
-    def read(self) -> Frame | None: ...
+    """The flight's `CameraFeed`, which the command hands down: what is timed is what flies."""
+
+    def take(self, timeout_s: float) -> Capture | None: ...
     def close(self) -> None: ...
 
 
@@ -47,16 +57,12 @@ def paced(frames: Iterator[Frame], fps: float, seconds: float) -> Iterator[Offer
 
 
 class Live:
-    """Reads a camera in a thread of its own, as a flight does."""
+    """A camera's frames, each due when it reached this computer: before it was decoded."""
 
     def __init__(self, open_camera: Callable[[], Camera]) -> None:
-        self._changed = threading.Condition()
-        self._newest: Frame | None = None
-        self._due_s: list[float] = []
-        self._failure: Exception | None = None
-        self._closed = False
-        self._thread = threading.Thread(target=self._read, args=(open_camera,), daemon=True)
-        self._thread.start()
+        self._camera = open_camera()
+        self._due_s: float | None = None
+        self._dropped = 0
 
     def offers(self, seconds: float) -> Iterator[Offer]:
         offer = self._take()  # opening a stream can take seconds, which do not count
@@ -66,33 +72,14 @@ class Live:
             yield self._take()
 
     def close(self) -> None:
-        self._closed = True
-        self._thread.join()
+        self._camera.close()
 
     def _take(self) -> Offer:
-        with self._changed:
-            self._changed.wait_for(lambda: self._due_s or self._failure)
-            if self._failure:
-                raise self._failure
-            assert self._newest is not None
-            (*skipped, due), self._due_s = self._due_s, []
-            return Offer(self._newest, due, skipped)
-
-    def _read(self, open_camera: Callable[[], Camera]) -> None:
-        try:
-            with closing(open_camera()) as camera:
-                while not self._closed:
-                    # A read waits for the frame and then decodes it. Only the second takes CPU
-                    # time, so the frame reached this computer at least that long ago.
-                    working_s = time.thread_time()
-                    if (frame := camera.read()) is None:
-                        raise EdgefireError("The camera stopped sending frames.")
-                    arrived_s = time.perf_counter() - (time.thread_time() - working_s)
-                    with self._changed:
-                        self._newest = frame
-                        self._due_s.append(arrived_s)
-                        self._changed.notify()
-        except Exception as error:  # raised in the thread that waits for frames
-            with self._changed:
-                self._failure = error
-                self._changed.notify()
+        """Skipped frames are counted, and taken to have come evenly since the last one."""
+        while (capture := self._camera.take(1.0)) is None:
+            pass
+        due_s = capture.time_s - capture.decode_s + time.perf_counter() - time.monotonic()
+        steps, last_s = capture.dropped - self._dropped + 1, self._due_s or due_s
+        self._due_s, self._dropped = due_s, capture.dropped
+        skipped = [last_s + (due_s - last_s) * step / steps for step in range(1, steps)]
+        return Offer(capture.frame, due_s, skipped)

@@ -1,1 +1,0 @@
-"""Who is told. Each link has a thread of its own, so that none can delay detection."""
