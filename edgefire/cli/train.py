@@ -44,6 +44,9 @@ def train(
     finish_share: Annotated[
         float, number("P", "The share of epochs, at the end, wholly at --imgsz.", 0, 1)
     ] = Recipe.finish_share,
+    freeze: Annotated[
+        int, Option(min=0, max=5, help="With --from: how many of the first stages not to train.")
+    ] = Recipe.freeze,
     box_loss: Annotated[str, Option(help="wiou or ciou.")] = Recipe.box_loss,
     optimizer: Annotated[str, Option(help="adamw or muon.")] = Recipe.optimizer,
     learning_rate: Annotated[float, number("N", "At its peak.")] = Recipe.learning_rate,
@@ -52,6 +55,9 @@ def train(
     mixup: Annotated[float, number("P", "A probability.", 0, 1)] = Recipe.mixup,
     copy_paste: Annotated[float, number("P", "A probability.", 0, 1)] = Recipe.copy_paste,
     decoys: Annotated[float, number("P", "The chance of painted red roofs.", 0, 1)] = Recipe.decoys,
+    distant: Annotated[
+        float, number("P", "The chance of small fires, set into an empty picture.", 0, 1)
+    ] = Recipe.distant,
     empty_weight: Annotated[
         float, number("N", "How much more a false alarm costs in an empty picture.")
     ] = Recipe.empty_weight,
@@ -75,6 +81,7 @@ def train(
         crop=crop,
         full_size_share=full_size_share,
         finish_share=finish_share,
+        freeze=freeze,
         box_loss=box_loss,
         optimizer=optimizer,
         learning_rate=learning_rate,
@@ -83,6 +90,7 @@ def train(
         mixup=mixup,
         copy_paste=copy_paste,
         decoys=decoys,
+        distant=distant,
         empty_weight=empty_weight,
         rendered=rendered,
         seed=seed,

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import cv2
 import numpy as np
+import psutil
 import torch
 from torch import Tensor
 from torch.utils.data import DataLoader, Dataset
@@ -15,13 +16,13 @@ from torch.utils.data import DataLoader, Dataset
 from edgefire import scenes
 from edgefire.data.dataset import Split
 from edgefire.data.pictures import read_picture
-from edgefire.errors import InputError
-from edgefire.text import name_key
-from edgefire.training.augment import Augmenter, Scene
+from edgefire.training.augment import Augmenter
+from edgefire.training.canvas import Scene
+from edgefire.training.distant import class_ids_of_fire_and_smoke, find_donors
 from edgefire.training.settings import Recipe
 from edgefire.training.team import ALONE, Team
 
-_CACHED_PICTURES = 2048  # 2.5 GB at most, at 640 px
+_CACHE_SHARE = 0.5  # of the free memory, if every picture were as large as can be
 
 
 class Batch(NamedTuple):
@@ -29,15 +30,37 @@ class Batch(NamedTuple):
     boxes: Tensor  # (objects, 6): x1, y1, x2, y2, class, index of the picture
 
 
+class Pictures:
+    """A split's pictures, shrunk to `long_side` at most, and kept while there is memory."""
+
+    def __init__(self, split: Split, long_side: int, memory_share: float = _CACHE_SHARE) -> None:
+        self._samples, self._long_side = split.samples, long_side
+        room = psutil.virtual_memory().available * memory_share / (3 * long_side**2)
+        self.load = functools.lru_cache(int(room))(self._read) if memory_share else self._read
+
+    def __len__(self) -> int:
+        return len(self._samples)
+
+    def _read(self, index: int) -> Scene:
+        sample = self._samples[index]
+        pixels = read_picture(sample.path)
+        height, width = pixels.shape[:2]
+        if (shrink := self._long_side / max(height, width)) < 1:
+            height, width = max(1, round(height * shrink)), max(1, round(width * shrink))
+            resized = cv2.resize(pixels, (width, height), interpolation=cv2.INTER_AREA)
+            pixels = np.asarray(resized, np.uint8)
+        return Scene(pixels, np.insert(sample.xyxy(height, width), 4, sample.class_ids, axis=1))
+
+
 class TrainingSet:
     def __init__(self, split: Split, recipe: Recipe, workers: int, team: Team = ALONE) -> None:
-        self._samples, self._recipe, self._workers = split.samples, recipe, workers
-        self._team = team
-        self._rendered = _render(recipe, split.class_names)
-        self._count = len(self._samples) + len(self._rendered)
-        self._scheduled: tuple[int, list[tuple[int, list[int]]]] = (-1, [])
+        self._recipe, self._workers, self._team = recipe, workers, team
         # Workers start afresh each epoch, so a cache in them would only cost memory.
-        self._load = self._read if workers else functools.lru_cache(_CACHED_PICTURES)(self._read)
+        self._pictures = Pictures(split, recipe.imgsz, 0 if workers else _CACHE_SHARE / team.size)
+        self._rendered = _render(recipe, split.class_names)
+        self._donors = find_donors(split) if recipe.distant else None
+        self._count = len(self._pictures) + len(self._rendered)
+        self._scheduled: tuple[int, list[tuple[int, list[int]]]] = (-1, [])
 
     def steps(self, epoch: int) -> int:
         return len(self._schedule(epoch))
@@ -56,7 +79,7 @@ class TrainingSet:
         recipe, (side, indices) = self._recipe, self._schedule(epoch)[step]
         indices = indices[self._team.rank :: self._team.size]
         rng = np.random.default_rng([recipe.seed, epoch, step + 1, self._team.rank])
-        augment = Augmenter(self._load, self._count, recipe, rng)
+        augment = Augmenter(self._load, self._count, recipe, rng, self._donors)
         made = [augment(index, side, recipe.composes_at(epoch)) for index in indices]
         pixels = np.stack([cv2.cvtColor(scene.pixels, cv2.COLOR_BGR2RGB) for scene in made])
         boxes = [np.insert(scene.boxes, 5, index, axis=1) for index, scene in enumerate(made)]
@@ -80,17 +103,9 @@ class TrainingSet:
         self._scheduled = epoch, [steps[index] for index in rng.permutation(len(steps))]
         return self._scheduled[1]
 
-    def _read(self, index: int) -> Scene:
-        if index >= len(self._samples):
-            return self._rendered[index - len(self._samples)]
-        sample = self._samples[index]
-        pixels = read_picture(sample.path)
-        height, width = pixels.shape[:2]
-        if (shrink := self._recipe.imgsz / max(height, width)) < 1:
-            height, width = max(1, round(height * shrink)), max(1, round(width * shrink))
-            resized = cv2.resize(pixels, (width, height), interpolation=cv2.INTER_AREA)
-            pixels = np.asarray(resized, np.uint8)
-        return Scene(pixels, np.insert(sample.xyxy(height, width), 4, sample.class_ids, axis=1))
+    def _load(self, index: int) -> Scene:
+        real = len(self._pictures)
+        return self._pictures.load(index) if index < real else self._rendered[index - real]
 
 
 class _Epoch(Dataset[Batch]):
@@ -107,12 +122,7 @@ class _Epoch(Dataset[Batch]):
 def _render(recipe: Recipe, class_names: tuple[str, ...]) -> list[Scene]:
     if not recipe.rendered:
         return []
-    names = list(map(name_key, class_names))
-    if not set(scenes.CLASS_NAMES) <= set(names):
-        raise InputError(
-            f"Rendered pictures show fire and smoke, but the dataset has {', '.join(class_names)}."
-        )
-    class_ids = np.array([names.index(name) for name in scenes.CLASS_NAMES])
+    class_ids = np.array(class_ids_of_fire_and_smoke(class_names, "Rendered pictures show"))
     # The demo and the export check render from seed 0, and must stay unseen.
     return [
         Scene(shot.pixels, np.insert(shot.xyxy, 4, class_ids[shot.class_ids], axis=1))

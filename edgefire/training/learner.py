@@ -29,7 +29,7 @@ def learning_rate(recipe: Recipe, epochs_done: float) -> float:
     return recipe.learning_rate * warm_up * (_FINAL_RATE_SHARE + (1 - _FINAL_RATE_SHARE) * cosine)
 
 
-def _mixed_precision(device: torch.device) -> torch.dtype | None:
+def mixed_precision(device: torch.device) -> torch.dtype | None:
     """bfloat16 where the hardware has it; else FP16 on a GPU, and none on a CPU."""
     if device.type == "cuda":
         native = torch.cuda.is_bf16_supported(including_emulation=False)
@@ -44,10 +44,12 @@ class Learner:
         self._recipe, self._team, device = recipe, team, team.device
         self._network = network.to(device, memory_format=torch.channels_last).train()  # type: ignore[call-overload]
         self.averaged: Network = copy.deepcopy(self._network).eval().requires_grad_(False)
+        for stage in [network.backbone.stem, *network.backbone.levels][: recipe.freeze]:
+            stage.eval().requires_grad_(False)
         self._forward = team.wrap(self._network)
         self._statistics = [buffer for buffer in network.buffers() if buffer.is_floating_point()]
         self._loss = DetectionLoss(recipe.box_loss, team, recipe.empty_weight).to(device)
-        self._dtype = _mixed_precision(device)
+        self._dtype = mixed_precision(device)
         self._scaler = torch.GradScaler(device.type, enabled=self._dtype == torch.float16)
         self._steps = 0
         self._optimizers = Optimizers(network, recipe, self._dtype == torch.bfloat16)

@@ -25,7 +25,7 @@ class Optimizers:
 
     def __init__(self, network: Network, recipe: Recipe, has_bfloat16: bool) -> None:
         self._arithmetic = nullcontext if has_bfloat16 else _WithoutBfloat16
-        named = dict(network.named_parameters())
+        named = {name: item for name, item in network.named_parameters() if item.requires_grad}
         # Muon (Jordan et al., 2024) takes matrices, so it gets flat views of the kernels. As its
         # authors advise, the first and last layers stay with AdamW, as do depthwise kernels.
         self._kernels = {

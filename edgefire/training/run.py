@@ -75,12 +75,12 @@ def train(
         training, validation = read_train_and_val(data, names)
         if not any(len(sample.class_ids) for sample in validation.samples):
             raise InputError(f"The val split of {data} has no boxes, so it cannot rank the epochs.")
-        workers = _prepare_machine(machine, team)
+        workers = prepare_machine(machine, team)
         torch.manual_seed(recipe.seed)
         learner = Learner(_first_network(recipe, start, training.class_names), recipe, team)
         # With `start`, the weights say what the architecture is, however --arch spelt it.
         named = dataclasses.replace(recipe, arch=None if start else recipe.arch or DEFAULT_ARCH)
-        wanted = _Record(named, _fingerprint(training), [], file_sha256(start) if start else "")
+        wanted = _Record(named, fingerprint(training), [], file_sha256(start) if start else "")
         record = _resume(out, wanted, learner)
         if not team.agrees_on(_to_json(record)):
             raise InputError(
@@ -132,6 +132,8 @@ def _check(recipe: Recipe) -> None:
 def _first_network(recipe: Recipe, start: Path | None, class_names: tuple[str, ...]) -> Network:
     architecture = parse_architecture(recipe.arch or DEFAULT_ARCH)
     if start is None:
+        if recipe.freeze:
+            raise InputError("--freeze needs --from: random weights are not worth keeping.")
         return Network(architecture, len(class_names))
     checkpoint = load_checkpoint(start)
     if recipe.arch and not checkpoint.network.architecture.is_variant_of(architecture):
@@ -145,7 +147,7 @@ def _to_json(value: object) -> str:
     return msgspec.json.encode(value).decode()
 
 
-def _prepare_machine(machine: Machine, team: Team) -> int:
+def prepare_machine(machine: Machine, team: Team) -> int:
     """Returns the number of processes that are to prepare this one's pictures."""
     on_gpu = team.device.type == "cuda"
     where = torch.cuda.get_device_name(team.device) if on_gpu else "CPU"
@@ -160,7 +162,7 @@ def _prepare_machine(machine: Machine, team: Team) -> int:
     return spare if machine.workers is None else machine.workers
 
 
-def _fingerprint(split: Split) -> str:
+def fingerprint(split: Split) -> str:
     """Names the training data without its place on disk, so a run can move between machines."""
     digest = hashlib.sha256(_to_json(split.class_names).encode())
     for sample in split.samples:

@@ -17,6 +17,7 @@ class Recipe:
     crop: int = 320  # the side of most training pictures
     full_size_share: float = 0.12  # of the pictures in the other epochs; large plumes need them
     finish_share: float = 0.06  # of the epochs, at the end, which are wholly at full size
+    freeze: int = 0  # of the backbone's five stages, those that keep the weights they start with
     box_loss: str = "wiou"
     optimizer: str = "adamw"
     learning_rate: float = 0.002
@@ -25,6 +26,7 @@ class Recipe:
     mixup: float = 0.3
     copy_paste: float = 0.3
     decoys: float = 0.0  # the chance of painted roofs and cars, as hard negatives
+    distant: float = 0.0  # the chance of small fires, set into a picture with no object
     empty_weight: float = 1.0  # of the class loss, in pictures with no object
     rendered: int = 0  # synthetic forest pictures added to the training split
     seed: int = 0
@@ -37,6 +39,18 @@ class Recipe:
     def composes_at(self, epoch: int) -> bool:
         """Mosaic, MixUp and copy-paste stop for the last 3%, so training ends on real scenes."""
         return epoch < self.epochs - round(self.epochs * 0.03)
+
+
+@dataclass(frozen=True)
+class JudgeRecipe:
+    """Everything that decides a second look's weights, besides its data and networks."""
+
+    teacher: str = "google/siglip2-base-patch16-224"
+    taught: int = 7000
+    epochs: int = 8
+    crops: int = 16000
+    learning_rate: float = 0.0007
+    seed: int = 0
 
 
 @dataclass(frozen=True)

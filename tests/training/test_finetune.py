@@ -55,3 +55,17 @@ def test_silu_weights_are_the_start_of_a_relu_network(tmp_path):
     relu = load_checkpoint(tmp_path / "run" / "last.safetensors").network
     assert not any(isinstance(module, torch.nn.SiLU) for module in relu.modules())
     torch.testing.assert_close(dict(relu.named_parameters()), dict(silu.named_parameters()))
+
+
+def test_frozen_stages_keep_their_weights_and_their_statistics(tmp_path):
+    recipe = Recipe(epochs=1, batch=2, imgsz=64, freeze=2, optimizer="muon")
+    data, out = write_dataset(tmp_path / "data", 4), tmp_path / "run"
+    train(data, out, recipe, Machine("cpu"), start=BUNDLED_CHECKPOINT)
+    before, after = (
+        load_checkpoint(path).network.backbone.state_dict()
+        for path in (BUNDLED_CHECKPOINT, out / "last.safetensors")
+    )
+    changed = {name[:8] for name in before if not torch.equal(before[name], after[name])}
+    assert changed == {"levels.1", "levels.2", "levels.3", "pyramid."}
+    with pytest.raises(InputError, match="--freeze needs --from"):
+        train(data, tmp_path / "other", recipe, Machine("cpu"))
