@@ -37,7 +37,7 @@ $(VENV)/.base: $(BUILD_INPUTS) | $(BIN)/python
 	touch $@
 
 $(VENV)/.dev: $(BUILD_INPUTS) | $(BIN)/python
-	$(BIN)/pip install --quiet --disable-pip-version-check --editable ".[dev,train,links,terrain,openvino]"
+	$(BIN)/pip install --quiet --disable-pip-version-check --editable ".[dev,train,teach,links,terrain,openvino]"
 	touch $@ $(VENV)/.base
 
 # Ultralytics (AGPL) is a yardstick with an environment of its own. Its OpenVINO export needs

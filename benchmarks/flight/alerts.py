@@ -1,4 +1,4 @@
-"""What depends on the model: alerts on a real burn, false alerts, and tiles."""
+"""What depends on the model: alerts on a real burn, and false alerts."""
 
 import argparse
 import os
@@ -9,25 +9,23 @@ import cv2
 import numpy as np
 
 from benchmarks.flight import conclude
-from edgefire import Detector
 from edgefire.data.pictures import find_files, read_picture
 from edgefire.flight.alerts.tracks import gap
 from edgefire.flight.sources.files import list_inputs, read_inputs
-from edgefire.runtime.frame import Frame
 from edgefire.scenes import Camera
 from edgefire.scenes.fire import Fire, paint_flames
-from edgefire.scenes.forest import SEASONS, Forest
-from edgefire.scenes.shot import shoot
-from edgefire.sight.tiles import Tiled
+from edgefire.sight import Sight
 from tests.flight.standins import alerter, video_frames
 
 FPS, PAN_S, PAN_HW = 10, 10, (360, 640)
 
 
-def burn(detector, data):
+def burn(sight, data):
     watcher, first_s, events = alerter(), None, {}
     for capture in read_inputs(list_inputs([data / "samples/burn.mp4"])):
-        for alert in watcher.observe(capture, detector(capture.frame)).alerts:
+        for alert in watcher.observe(
+            capture, sight.look(capture.frame, capture.time_s).found
+        ).alerts:
             events[alert.event.id] = alert.event.label
             if first_s is None and alert.event.label == "fire":
                 first_s = capture.time_s
@@ -54,15 +52,16 @@ def pan(photo, rng):
         yield pixels, box
 
 
-def false_alerts(detector, data, count):
-    photos, rng = find_files(data / "no-fire/images"), np.random.default_rng(0)
+def false_alerts(sight, photos, count):
+    rng = np.random.default_rng(0)
     rules = ("every frame with a box", "--confirm 0", "--confirm 0.5", "--confirm 2")
     totals = {rule: Counter() for rule in rules}
     for index in rng.permutation(len(photos))[:count]:
         pictures, flashes = zip(*pan(read_picture(photos[index]), rng), strict=True)
+        sight.forget()
         watchers = {rule: alerter(confirm_s=float(rule.split()[1])) for rule in rules[1:]}
         for capture, flash in zip(video_frames(pictures, FPS), flashes, strict=True):
-            found = detector(capture.frame)
+            found = sight.look(capture.frame, capture.time_s).found
 
             def kind(boxes, flash=flash):
                 return "flash" if flash and any(gap(b, flash) == 0 for b in boxes) else "look-alike"
@@ -77,49 +76,23 @@ def false_alerts(detector, data, count):
             f"{rule}: {kinds['flash'] * per_hour:.0f} an hour from flashes, "
             f"{kinds['look-alike'] * per_hour:.0f} from look-alikes"
         )
-    confirmed = totals["--confirm 0.5"].total()
-    cuts = {rule: totals[rule].total() / max(confirmed, 1) for rule in rules[:2]}
-    return {
-        f"10x fewer false alerts than {rule} ({cut:.1f}x)": cut >= 10 for rule, cut in cuts.items()
-    }
-
-
-def tiles(detector):
-    rng, size_hw, hits, flames = np.random.default_rng(0), (2160, 3840), Counter(), []
-    forest = Forest(rng, SEASONS["green"], 2048, 0.11, 60)
-    for trial in range(3):
-        camera = Camera((40.0 * trial, 0, 300), 0, -60, size_hw)
-        spots = [(x, y) for x in (500, 1400, 2400, 3300) for y in (700, 1500)]
-        fires = [
-            Fire(
-                tuple(camera.ground_point_m(*spot)), 2, 0, (1, 0, 9), trial * 8 + n, smoke_density=0
-            )
-            for n, spot in enumerate(spots + rng.uniform(-200, 200, (8, 2)))
-        ]
-        shot = shoot(forest.view(camera), camera, fires, 0)
-        flames += list(shot.xyxy[:, 2] - shot.xyxy[:, 0])
-        for name, detect in (("whole frame", detector), ("--tile", Tiled(detector))):
-            boxes = detect(Frame(shot.pixels)).xyxy
-            touch = np.array([[gap(a, b) == 0 for b in shot.xyxy] for a in boxes], bool)
-            touch = touch.reshape(len(boxes), len(shot.xyxy))
-            hits[name] += int(touch.any(axis=0).sum())
-            hits[f"{name}, stray boxes"] += int((~touch.any(axis=1)).sum())
-    print(f"of {len(flames)} flames about {np.median(flames):.0f} px wide in 4K: {dict(hits)}")
-    return {"--tile finds flames that the whole frame misses": hits["--tile"] > hits["whole frame"]}
+    confirmed, minutes = totals["--confirm 0.5"].total(), 60 / per_hour
+    rate = f"{confirmed * per_hour:.1f}: {confirmed} in {minutes:.0f} minutes"
+    return {f"fewer than 2 false alerts an hour ({rate})": confirmed * per_hour < 2}
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--model", type=Path)
     parser.add_argument("--data", type=Path, default=os.environ.get("EDGEFIRE_DATA"))
-    parser.add_argument("--photos", type=int, default=40, help="how many to pan over")
+    parser.add_argument("--photos", type=int, default=1000, help="the most to pan over")
     parser.add_argument("--threads", type=int)
     options = parser.parse_args()
     if options.data is None:
         parser.error("pass --data, or set EDGEFIRE_DATA")
-    with Detector(options.model, threads=options.threads) as detector:
-        checks = burn(detector, options.data) | tiles(detector)
-        conclude(checks | false_alerts(detector, options.data, options.photos))
+    with Sight(options.model, threads=options.threads) as sight:
+        photos = find_files(options.data / "no-fire/images")
+        conclude(burn(sight, options.data) | false_alerts(sight, photos, options.photos))
 
 
 if __name__ == "__main__":

@@ -30,6 +30,7 @@ from edgefire.runtime.host import (
     count_anchors,
     flatten,
     propose_from_maps,
+    propose_from_rows,
 )
 from edgefire.runtime.model import Model, load_model
 from edgefire.runtime.options import Options
@@ -151,8 +152,7 @@ class DenseNetwork(_Graph):
                 f"The model's output of {list(outputs[0].shape)} does not hold boxes in pixels "
                 "and a score for each class. Export it again, as a plain detection model."
             )
-        decoder.select(rows[4:], logits=False)
-        decoder.add_xywh(rows[:4])
+        propose_from_rows(rows, decoder)
 
 
 class OnDemandNetwork(_Graph):

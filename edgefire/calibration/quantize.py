@@ -24,6 +24,7 @@ from edgefire.errors import EdgefireError, InputError
 from edgefire.graph import folds, qdq
 from edgefire.graph.editor import Editor
 from edgefire.graph.precision import to_fp16, to_fp32
+from edgefire.measure.crops import as_seen_by
 from edgefire.measure.subjects import as_written, on_cpu
 from edgefire.measure.verify import TOLERANCES, Verdict, observe, verify
 from edgefire.progress import Track, silently
@@ -53,7 +54,8 @@ def quantize(
         raise InputError(f"{model.path} has no convolution with SiLU or ReLU to quantize.")
     reference = on_cpu(model, size)
 
-    with _pool_and_checks(settings) as (pool, checks):
+    with _pool_and_checks(settings) as footage:
+        pool, checks = (as_seen_by(model.description, part) for part in footage)
         choice = choose_frames(pool, reference, settings.frames, track)
         wanted = observe(reference, checks, track)
         best_scores = [item.found.scores.max(initial=0) for item in wanted.predictions]

@@ -23,6 +23,7 @@ from edgefire.cli.profile import profile
 from edgefire.cli.report import report
 from edgefire.cli.run import RunCommand, run
 from edgefire.cli.train import train
+from edgefire.cli.train_second_look import train_second_look
 from edgefire.cli.verify import verify
 from edgefire.errors import EdgefireError, InputError
 
@@ -30,6 +31,7 @@ _EXTRA_OF_MODULE = {
     **dict.fromkeys(("torch", "safetensors", "onnxscript", "matplotlib"), "train"),
     **dict.fromkeys(("tensorrt", "cuda", "pynvml"), "gpu"),
     **dict.fromkeys(("pymavlink", "paho"), "links"),
+    **dict.fromkeys(("transformers", "huggingface_hub"), "teach"),
     "openvino": "openvino",
     "rasterio": "terrain",
 }
@@ -47,6 +49,7 @@ app.command()(export)
 app.command("eval")(evaluate)
 app.command()(verify)
 app.command()(train)
+app.command()(train_second_look)
 app.command()(info)
 app.command()(explain)
 app.command(cls=CameraCommand)(build)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import re
+from collections.abc import Sequence
 from enum import Enum
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -56,6 +57,17 @@ Size = Annotated[
     str | None,
     typer.Option(metavar="N|HxW", help="The network's long side, or its height and width."),
 ]
+SecondLook = Annotated[
+    bool | None,
+    typer.Option(help="Judge each box again. By default only with the bundled model."),
+]
+SecondLookModel = Annotated[
+    Path | None, typer.Option(metavar="FILE", help="A second look other than the bundled one.")
+]
+Tile = Annotated[
+    bool | None,
+    typer.Option(help="Look closer at large frames. By default wherever there is a second look."),
+]
 Json = Annotated[
     Path | None,
     typer.Option("--json", metavar="FILE", help="Write the result as JSON; - is stdout."),
@@ -73,6 +85,19 @@ def finite(value: Any) -> Any:
     if not all(math.isfinite(item or 0) for item in values):
         raise typer.BadParameter("it must be a finite number.")
     return value
+
+
+def name_models(paths: Sequence[Path] | None) -> dict[str, Path | None]:
+    """By file name, or by path where that is not enough. None is the bundled model."""
+    if not paths:
+        return {"frw.onnx": None}
+    named: dict[str, Path | None] = {}
+    for place, path in enumerate(paths, start=1):
+        if not path.is_file():
+            raise InputError(f"There is no model file {path}.")
+        name = str(path) if any(p.name == path.name and p != path for p in paths) else path.name
+        named[f"{name} ({place})" if name in named else name] = path
+    return named
 
 
 def parse_size(text: str | None) -> int | tuple[int, int] | None:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import shlex
 import signal
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -59,10 +59,15 @@ def build(
         built = _build(model, output, imgsz, camera, workspace, fp16, verify=not no_verify)
         report.line(_summary(built))
         report.data(built)
+        if model is None and output is None:
+            from edgefire.runtime.model import BUNDLED_SECOND_LOOK
+
+            built = _build(BUNDLED_SECOND_LOOK, None, None, None, workspace, fp16, not no_verify)
+            report.line(_summary(built))
 
 
-def build_after_export(onnx_path: Path, config: Path | None) -> None:
-    """Build the engine into the cache if this machine can, and otherwise say how to."""
+def build_after_export(onnx_paths: Sequence[Path], config: Path | None) -> None:
+    """Build the engines into the cache if this machine can, and otherwise say how to."""
     try:
         cuda.require_driver()
         from edgefire.backends.cuda.driver import Gpu
@@ -71,21 +76,18 @@ def build_after_export(onnx_path: Path, config: Path | None) -> None:
         find_tensorrt()
         Gpu().close()
     except cuda.NoGpu as reason:
-        words = [
-            "edgefire",
-            "build",
-            str(onnx_path),
-            *(["--config", str(config)] if config else []),
-        ]
         console.say(f"No engine was built. {reason}")
-        console.say(f"For a TensorRT engine, run on the target: {shlex.join(words)}")
+        for path in onnx_paths:
+            words = ["edgefire", "build", str(path), *(["--config", str(config)] if config else [])]
+            console.say(f"For a TensorRT engine, run on the target: {shlex.join(words)}")
         return
     recipe = read_yaml(config) if config else {}
     workspace = str(recipe.get("workspace") or DEFAULT_WORKSPACE_MIB)
     if not workspace.isdecimal() or not 1 <= int(workspace) <= _MAX_WORKSPACE_MIB:
         raise InputError(f"{config} sets workspace to '{workspace}', which is no number of MiB.")
     camera = recipe.get("camera") or None
-    console.say(_summary(_build(onnx_path, None, None, camera, int(workspace))))
+    for path in onnx_paths:
+        console.say(_summary(_build(path, None, None, camera, int(workspace))))
 
 
 def _build(

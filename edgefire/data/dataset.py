@@ -12,7 +12,16 @@ from edgefire.data.labels import Sample, Split, SplitBuilder
 from edgefire.data.layout import UNSPLIT, Layout, split_named
 from edgefire.errors import InputError
 
-__all__ = ["Sample", "Split", "is_dataset", "other_pictures", "read_split", "read_train_and_val"]
+__all__ = [
+    "Sample",
+    "Split",
+    "is_dataset",
+    "is_plain_folder",
+    "other_pictures",
+    "read_empty_pictures",
+    "read_split",
+    "read_train_and_val",
+]
 
 log = logging.getLogger(__name__)
 
@@ -59,6 +68,30 @@ def read_train_and_val(data: Path, names: Sequence[str] | None = None) -> tuple[
     return (
         Split(whole.class_names, [s for index, s in enumerate(whole.samples) if index not in held]),
         Split(whole.class_names, [whole.samples[index] for index in sorted(held)]),
+    )
+
+
+def read_empty_pictures(folder: Path, class_names: Sequence[str]) -> Split:
+    """A plain folder, whose pictures the user says show none of these classes."""
+    builder = SplitBuilder(class_names)
+    for picture in Layout(folder).pictures:
+        builder.add(picture, [])
+    return builder.split
+
+
+def is_plain_folder(data: Path) -> bool:
+    """Whether it holds pictures, and nothing that might be labels which we failed to pair."""
+    if not data.is_dir() or is_dataset(data):
+        return False
+    layout = Layout(data)
+    beside = {path.stem for path in layout.files(".txt", ".xml", ".json")}
+    # Ultralytics' layout keeps the labels of `images/val` in `labels/val`.
+    parts = ["labels" if part == "images" else part for part in data.resolve().parts]
+    has_labels = "images" in data.resolve().parts and Path(*parts).is_dir()
+    return (
+        bool(layout.pictures)
+        and not has_labels
+        and beside.isdisjoint(p.stem for p in layout.pictures)
     )
 
 

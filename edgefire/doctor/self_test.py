@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -14,6 +15,8 @@ from edgefire.errors import EdgefireError
 from edgefire.runtime.defaults import DEFAULT_CONF
 from edgefire.runtime.detections import Detections
 from edgefire.runtime.options import InputSize
+from edgefire.sight import Sight
+from edgefire.sight.models import is_bundled
 
 _FRAMES = 6
 # A model that never trained on rendered fires may be unsure of them. A blind one is lower still.
@@ -27,6 +30,9 @@ def self_test(model: Path | None, imgsz: InputSize | None, device: Device) -> It
             yield Finding("Model", "ok", detector.backend)
             yield from _check_engine(detector)
             yield _check_sight(detector)
+        if is_bundled(model):
+            with Sight(model, imgsz=imgsz, device=device, live=True, tile=False) as sight:
+                yield _check_second_look(sight)
     except EdgefireError as error:
         yield Finding("Self-test", "problem", str(error))
 
@@ -44,8 +50,24 @@ def _check_engine(detector: Detector) -> Iterator[Finding]:
         yield Finding("Engine", "ok", f"It matches {manifest.onnx} to {gap:.1e}")
 
 
+@functools.cache
+def _fires() -> list[scenes.Shot]:
+    return [shot for shot in scenes.stills(_FRAMES, fire_share=1) if len(shot.xyxy)]
+
+
+def _check_second_look(sight: Sight) -> Finding:
+    """One that doubts every box would hide all that the network finds."""
+    seen = [sight.look(shot.pixels) for shot in _fires()]
+    kept = sum(_best_hit(item.found, shot) > 0 for item, shot in zip(seen, _fires(), strict=True))
+    trouble = next(filter(None, (item.trouble for item in seen)), None)
+    found = trouble or f"Kept the fire in {kept} of {len(seen)} rendered frames"
+    if trouble or not kept:
+        return Finding("Second look", "problem", found, "Install edgefire again.")
+    return Finding("Second look", "ok", found)
+
+
 def _check_sight(detector: Detector) -> Finding:
-    shots = [shot for shot in scenes.stills(_FRAMES, fire_share=1) if len(shot.xyxy)]
+    shots = _fires()
     best = np.array([_best_hit(detector(shot.pixels), shot) for shot in shots])
     imagined = detector(np.full_like(shots[0].pixels, 114)).scores > DEFAULT_CONF
     if imagined.any():

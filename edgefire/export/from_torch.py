@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import logging
 import warnings
+from typing import Any
 
 import onnx
 import torch
 
+from edgefire.models.judge import Judge
 from edgefire.models.layers import reparameterize
 from edgefire.models.network import Network
 from edgefire.runtime.description import BOX_OUTPUTS, CLASS_OUTPUTS, INPUT_NAME, STRIDES
@@ -20,16 +22,27 @@ def to_onnx(network: Network) -> onnx.ModelProto:
     """The reparameterized network in FP32, with a free height and width."""
     step = STRIDES[-1]
     free = {2: step * torch.export.Dim("rows"), 3: step * torch.export.Dim("columns")}
+    return _trace(network, (2 * step, 3 * step), [*CLASS_OUTPUTS, *BOX_OUTPUTS], (free,))
+
+
+def judge_to_onnx(judge: Judge, side_px: int) -> onnx.ModelProto:
+    """The reparameterized second look in FP32, for crops of this side."""
+    return _trace(judge, (side_px, side_px), ["judged"], None)
+
+
+def _trace(
+    network: torch.nn.Module, size_hw: tuple[int, int], outputs: list[str], dynamic_shapes: Any
+) -> onnx.ModelProto:
     # The exporter warns about its own internals and about torchvision, which we do not use.
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
         program = torch.onnx.export(
             reparameterize(network),
-            (torch.zeros(1, 3, 2 * step, 3 * step),),
+            (torch.zeros(1, 3, *size_hw),),
             input_names=[INPUT_NAME],
-            output_names=[*CLASS_OUTPUTS, *BOX_OUTPUTS],
-            dynamic_shapes=(free,),
+            output_names=outputs,
+            dynamic_shapes=dynamic_shapes,
             opset_version=_OPSET,
             dynamo=True,
             verbose=False,

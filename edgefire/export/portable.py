@@ -21,7 +21,7 @@ from edgefire.measure.verify import ON_RENDERED, Subject, Verdict, verify
 from edgefire.progress import Track, silently
 from edgefire.runtime.description import METADATA_KEY, MODEL_FORMAT, Calibration, Precision
 from edgefire.runtime.model import BUNDLED_MODEL, Model, file_sha256, load_model
-from edgefire.runtime.options import InputSize, check_input_size
+from edgefire.runtime.options import InputSize, check_fits, check_input_size
 
 
 @dataclass(frozen=True)
@@ -44,8 +44,8 @@ def export(
 ) -> Exported:
     """Export a checkpoint or an ONNX file; by default the bundled model, into this folder."""
     precision: Precision = "int8" if int8 else "fp16" if fp16 else "fp32"
-    folder = Path() if source is None else source.parent
     source = source or BUNDLED_MODEL
+    folder = Path() if source.parent == BUNDLED_MODEL.parent else source.parent
     target = target or folder / f"{source.stem}-{precision}.onnx"
     if not source.is_file():
         raise InputError(f"There is no model file {source}.")
@@ -85,12 +85,16 @@ def _open_source(source: Path, imgsz: InputSize | None) -> tuple[Model, Subject]
             raise InputError(f"{source} is INT8. Export from the float model that it came from.")
         return model, as_written(model, model.input_size((model.fixed_hw and imgsz) or square))
 
-    from edgefire.export.from_torch import to_onnx
-    from edgefire.models.checkpoint import load_checkpoint
+    from edgefire.export.from_torch import judge_to_onnx, to_onnx
+    from edgefire.models.judge_file import JudgeCheckpoint, load_any
 
-    checkpoint = load_checkpoint(source)
-    reference = from_checkpoint(checkpoint, square)
-    return Model(source, to_onnx(checkpoint.network), reference.description), reference
+    checkpoint = load_any(source)
+    if isinstance(checkpoint, JudgeCheckpoint):
+        check_fits(source, square := (checkpoint.long_side,) * 2, imgsz)
+        proto = judge_to_onnx(checkpoint.network, checkpoint.long_side)
+    else:
+        proto = to_onnx(checkpoint.network)
+    return Model(source, proto, checkpoint.description), from_checkpoint(checkpoint, square)
 
 
 def _described(model: Model, precision: Precision, fixed_hw: InputSize | None) -> onnx.ModelProto:

@@ -15,12 +15,20 @@ from edgefire.graph.precision import to_fp32
 from edgefire.graph.qdq import strip_qdq
 from edgefire.graph.qdq_rules import find_violations
 from edgefire.measure import accuracy
+from edgefire.measure.crops import as_seen_by
 from edgefire.measure.subjects import as_written, from_checkpoint
 from edgefire.measure.verify import ON_RENDERED, TOLERANCES, Subject, Verdict, verify
 from edgefire.progress import Track, silently
 from edgefire.runtime.defaults import DEFAULT_CONF
 from edgefire.runtime.description import Precision
-from edgefire.runtime.model import BUNDLED_MODEL, Model, file_sha256, load_model
+from edgefire.runtime.model import (
+    BUNDLED_MODEL,
+    BUNDLED_SECOND_LOOK,
+    Model,
+    file_sha256,
+    is_from,
+    load_model,
+)
 from edgefire.runtime.options import InputSize
 
 log = logging.getLogger(__name__)
@@ -47,6 +55,7 @@ def verify_file(
             imgsz = load_model(against).fixed_hw
         candidate = _as_it_flies(path, imgsz, device, stack)
         reference = _open_reference(against, model, candidate.options.size, stack)
+        footage = as_seen_by(candidate.description, footage) if data else footage
         sides = (candidate.description.precision, reference.description.precision)
         coarsest: Precision = max(sides, key=list(TOLERANCES).index)
         tolerance = (TOLERANCES if data else ON_RENDERED)[coarsest]
@@ -76,8 +85,9 @@ def _find_source(path: Path, model: Model | None) -> Path | None:
         wanted, candidates = model.description.source_sha256, []
     if not wanted:
         return None
-    if wanted in (file_sha256(BUNDLED_MODEL), load_model(BUNDLED_MODEL).description.source_sha256):
-        return BUNDLED_MODEL
+    for bundled in (BUNDLED_MODEL, BUNDLED_SECOND_LOOK):
+        if is_from(bundled, wanted):
+            return bundled
     kinds = (".onnx", *_CHECKPOINT_SUFFIXES)
     candidates += [item for item in sorted(path.parent.iterdir()) if item.suffix.lower() in kinds]
     return next(
@@ -102,8 +112,8 @@ def _open_reference(
     if is_engine(path):
         return _as_it_flies(path, size, "cuda", stack)
     if path.suffix.lower() in _CHECKPOINT_SUFFIXES:
-        from edgefire.models.checkpoint import load_checkpoint
+        from edgefire.models.judge_file import load_any
 
-        return from_checkpoint(load_checkpoint(path), size)
+        return from_checkpoint(load_any(path), size)
     model = load_model(path)
     return as_written(model, model.input_size(size))

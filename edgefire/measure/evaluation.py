@@ -2,24 +2,50 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+import numpy as np
+from numpy.typing import NDArray
+
 from edgefire.data.dataset import Split
 from edgefire.data.duplicates import warn_of_duplicates
+from edgefire.errors import DetectorFault
 from edgefire.measure import plots
 from edgefire.measure.accuracy import Accuracy, Prediction, precision_curves, score
-from edgefire.measure.mistakes import Mistake, Suggestion, find_mistakes, suggest_threshold
+from edgefire.measure.mistakes import (
+    Mistake,
+    Suggestion,
+    find_mistakes,
+    pictures_found,
+    suggest_threshold,
+)
+from edgefire.runtime.detections import Detections
+from edgefire.sight import Sight
+from edgefire.sight.boxes import pack, unpack
 
 
 @dataclass(frozen=True)
 class Evaluation(Accuracy):
+    pictures_found: int  # of those with objects: a box lies on a labelled one
     suggestion: Suggestion | None
     worst_misses: list[Mistake]
     worst_false_alarms: list[Mistake]
     near_duplicates: list[tuple[Path, Path]]  # a scored picture, and its twin in training
     precision_curves: dict[str, list[float]]
+
+
+def as_flown(sight: Sight) -> Callable[[NDArray[np.uint8]], Detections]:
+    """Each picture as `run` sees a photo. What is doubted follows, with its lower scores."""
+
+    def detect(pixels: NDArray[np.uint8]) -> Detections:
+        seen = sight.look(pixels)
+        if seen.trouble:
+            raise DetectorFault(seen.trouble)
+        return pack(unpack(seen.found) + unpack(seen.doubted))
+
+    return detect
 
 
 def evaluate(
@@ -34,6 +60,7 @@ def evaluate(
     pictures = [sample.path for sample in split.samples]
     return Evaluation(
         **vars(score(predictions, model_names, split, conf)),
+        pictures_found=sum(pictures_found(predictions, split, conf)),
         suggestion=suggest_threshold(predictions, model_names, split, false_alarm_budget),
         worst_misses=misses,
         worst_false_alarms=alarms,

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from edgefire.data.dataset import Split
 from edgefire.measure.accuracy import Prediction, match_classes, score
+from edgefire.sight.boxes import shared, unpack
 
 WORST = 12
 _STEPS = 100  # thresholds are suggested in hundredths
@@ -64,6 +65,22 @@ def find_mistakes(
             alarms.append(Mistake(sample.path, label, box, float(found.scores[index])))
     alarms.sort(key=lambda alarm: -alarm.score)
     return sorted(misses, key=_blindness)[:WORST], alarms[:WORST]
+
+
+def pictures_found(predictions: Sequence[Prediction], split: Split, conf: float) -> list[bool]:
+    """For each picture, whether a box above `conf` lies on a labelled one, of any class.
+
+    That is, half of the smaller of the two lies in the other. It is what a pilot needs of a box.
+    """
+    return [
+        any(
+            shared(box.xyxy, tuple(label))[0] > 0.5
+            for box in unpack(prediction.found)
+            if box.score > conf
+            for label in sample.xyxy(*prediction.picture_hw).tolist()
+        )
+        for sample, prediction in zip(split.samples, predictions, strict=True)
+    ]
 
 
 def suggest_threshold(

@@ -12,9 +12,10 @@ from edgefire.runtime.options import InputSize
 
 if TYPE_CHECKING:
     from edgefire.models.checkpoint import Checkpoint
+    from edgefire.models.judge_file import JudgeCheckpoint
 
 
-def from_checkpoint(checkpoint: Checkpoint, size: InputSize | None) -> Subject:
+def from_checkpoint(checkpoint: Checkpoint | JudgeCheckpoint, size: InputSize | None) -> Subject:
     """The network as it was trained, with its branches and batch norms. Needs torch."""
     from edgefire.models.inference import TorchNetwork
 

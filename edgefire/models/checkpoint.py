@@ -4,12 +4,13 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import NamedTuple
 
 import msgspec
 import torch
 from safetensors import SafetensorError, safe_open
 from safetensors.torch import save
-from torch import Tensor
+from torch import Tensor, nn
 
 from edgefire.errors import InputError
 from edgefire.files import atomic_path, check_size
@@ -23,6 +24,13 @@ from edgefire.runtime.letterbox import Resampling
 CHECKPOINT_FORMAT = 1
 _STATE_PREFIX = "training/"
 _STATE_KEY = "training"
+JUDGE_KEY = "edgefire second look"  # in the place of `METADATA_KEY`
+
+
+class Stored(NamedTuple):
+    weights: dict[str, Tensor]
+    state: dict[str, Tensor]  # what only training needs
+    metadata: dict[str, str]
 
 
 @dataclass(frozen=True)
@@ -54,10 +62,6 @@ class Checkpoint:
 
 def save_checkpoint(checkpoint: Checkpoint, path: Path, half: bool = False) -> None:
     """Write atomically. `half` stores kernels in FP16; batch-norm statistics stay FP32."""
-    tensors = {
-        name: tensor.half() if half and tensor.ndim > 1 else tensor
-        for name, tensor in checkpoint.network.state_dict().items()
-    } | {_STATE_PREFIX + name: tensor for name, tensor in checkpoint.state_tensors.items()}
     header = _Header(
         CHECKPOINT_FORMAT,
         checkpoint.network.architecture,
@@ -65,12 +69,11 @@ def save_checkpoint(checkpoint: Checkpoint, path: Path, half: bool = False) -> N
         checkpoint.long_side,
         checkpoint.resampling,
     )
-    encoded = save(
-        {name: tensor.cpu().contiguous() for name, tensor in tensors.items()},
-        {METADATA_KEY: msgspec.json.encode(header).decode(), _STATE_KEY: checkpoint.state_json},
-    )
-    with atomic_path(path) as scratch:
-        scratch.write_bytes(encoded)
+    metadata = {
+        METADATA_KEY: msgspec.json.encode(header).decode(),
+        _STATE_KEY: checkpoint.state_json,
+    }
+    write_tensors(path, checkpoint.network, checkpoint.state_tensors, metadata, half)
 
 
 def load_checkpoint(path: Path) -> Checkpoint:
@@ -79,21 +82,12 @@ def load_checkpoint(path: Path) -> Checkpoint:
         return Checkpoint(*read_ultralytics(path), resampling="bilinear")
     if path.suffix.lower() in (".onnx", ".engine"):
         raise InputError(f"{path} is an export. Name the .safetensors or .pt that it came from.")
-    try:
-        check_size(path, MAX_ARCHIVE_BYTES)
-        with safe_open(path, "pt") as stored:
-            metadata = stored.metadata() or {}
-            tensors = {name: stored.get_tensor(name) for name in stored.keys()}  # noqa: SIM118
-    except (OSError, SafetensorError) as error:
-        raise InputError(f"{path} cannot be read as a checkpoint: {error}") from error
+    tensors, state, metadata = read_tensors(path)
+    if JUDGE_KEY in metadata:
+        raise InputError(f"{path} is a second look, not a detector.")
     if METADATA_KEY not in metadata:
         raise InputError(f"{path} is a safetensors file, but not one that edgefire wrote.")
     header = decode_versioned(metadata[METADATA_KEY], _Header, CHECKPOINT_FORMAT, path)
-    state = {
-        name.removeprefix(_STATE_PREFIX): tensors.pop(name)
-        for name in list(tensors)
-        if name.startswith(_STATE_PREFIX)
-    }
     try:
         # On the meta device, widths that the tensors do not bear out cost no memory.
         with torch.device("meta"):
@@ -109,3 +103,31 @@ def load_checkpoint(path: Path) -> Checkpoint:
         state,
         metadata.get(_STATE_KEY, ""),
     )
+
+
+def write_tensors(
+    path: Path, network: nn.Module, state: dict[str, Tensor], metadata: dict[str, str], half: bool
+) -> None:
+    tensors = {
+        name: tensor.half() if half and tensor.ndim > 1 else tensor
+        for name, tensor in network.state_dict().items()
+    } | {_STATE_PREFIX + name: tensor for name, tensor in state.items()}
+    encoded = save({name: tensor.cpu().contiguous() for name, tensor in tensors.items()}, metadata)
+    with atomic_path(path) as scratch:
+        scratch.write_bytes(encoded)
+
+
+def read_tensors(path: Path) -> Stored:
+    try:
+        check_size(path, MAX_ARCHIVE_BYTES)
+        with safe_open(path, "pt") as stored:
+            metadata = stored.metadata() or {}
+            tensors = {name: stored.get_tensor(name) for name in stored.keys()}  # noqa: SIM118
+    except (OSError, SafetensorError) as error:
+        raise InputError(f"{path} cannot be read as a checkpoint: {error}") from error
+    state = {
+        name.removeprefix(_STATE_PREFIX): tensors.pop(name)
+        for name in list(tensors)
+        if name.startswith(_STATE_PREFIX)
+    }
+    return Stored(tensors, state, metadata)

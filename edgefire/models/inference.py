@@ -6,22 +6,28 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
+from edgefire.models.judge import Judge
 from edgefire.models.network import Network
 from edgefire.runtime.boxes import BoxDecoder
-from edgefire.runtime.host import propose_from_maps
+from edgefire.runtime.host import propose_from_maps, propose_from_rows
 
 
 class TorchNetwork:
     takes_bytes = False
 
-    def __init__(self, network: Network) -> None:
+    def __init__(self, network: Network | Judge) -> None:
         self._network = network
 
     @torch.inference_mode()
     def outputs(self, images: NDArray[np.float32]) -> list[NDArray[np.float32]]:
         device = next(self._network.parameters()).device
-        class_logits, box_logits = self._network(torch.from_numpy(images).to(device))
-        return [level.contiguous().cpu().numpy() for level in (*class_logits, *box_logits)]
+        result = self._network(torch.from_numpy(images).to(device))
+        parts = [result] if isinstance(self._network, Judge) else [*result[0], *result[1]]
+        return [part.contiguous().cpu().numpy() for part in parts]
 
     def propose(self, images: NDArray[np.float32], decoder: BoxDecoder) -> None:
-        propose_from_maps(self.outputs(images), decoder)
+        outputs = self.outputs(images)
+        if isinstance(self._network, Judge):
+            propose_from_rows(outputs[0][0], decoder)
+        else:
+            propose_from_maps(outputs, decoder)

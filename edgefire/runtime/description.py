@@ -56,7 +56,7 @@ class Description:
 
     format: int = MODEL_FORMAT
     class_names: tuple[str, ...]
-    layout: Literal["maps", "ultralytics"] = "maps"
+    layout: Literal["maps", "ultralytics", "verdict"] = "maps"
     strides: tuple[int, ...] = STRIDES
     long_side: int
     input: Literal["rgb, 0..1, centred on grey 114"] = "rgb, 0..1, centred on grey 114"

@@ -42,6 +42,12 @@ def propose_from_maps(outputs: Sequence[NDArray[np.float32]], decoder: BoxDecode
         decoder.add_dfl(flatten(boxes), picked, classes.shape[-1], stride)
 
 
+def propose_from_rows(rows: NDArray[np.float32], decoder: BoxDecoder) -> None:
+    """Decode (4 + classes, anchors): centres and sizes in pixels, then a score for each class."""
+    decoder.select(rows[4:], logits=False)
+    decoder.add_xywh(rows[:4])
+
+
 def flatten(level: NDArray[np.float32]) -> NDArray[np.float32]:
     """(1, channels, rows, columns) as (channels, anchors)."""
     return level.reshape(level.shape[1], -1)

@@ -35,6 +35,7 @@ from edgefire.runtime.options import InputSize, check_fits
 
 BUNDLED_MODEL = Path(__file__).parents[1] / "bundled" / "frw.onnx"
 BUNDLED_CHECKPOINT = BUNDLED_MODEL.with_suffix(".safetensors")
+BUNDLED_SECOND_LOOK = BUNDLED_MODEL.with_name("second-look.onnx")
 MAX_MODEL_BYTES = 1 << 30
 
 
@@ -63,6 +64,12 @@ def shape_of(value: onnx.ValueInfoProto) -> list[int]:
 
 def file_sha256(path: Path) -> str:
     return hashlib.sha256(read_limited(path, MAX_MODEL_BYTES)).hexdigest()
+
+
+def is_from(bundled: Path, *sha256: str) -> bool:
+    """Whether one of these digests is that of a bundled ONNX file, or of its checkpoint."""
+    files = (bundled, bundled.with_suffix(".safetensors"))
+    return any(sha256) and any(file_sha256(file) in sha256 for file in files)
 
 
 def load_model(path: Path) -> Model:
@@ -165,5 +172,7 @@ def _check_outputs(proto: onnx.ModelProto, description: Description, path: Path)
     else:
         wanted = f"one output of [1, {4 + classes}, anchors], with no NMS in the model"
         fits = len(found) == 1 and len(first) == 3 and first[1] in (0, 4 + classes)
+    if description.layout == "verdict":
+        wanted, fits = "one output of [1, 5, 1]", list(found.values()) == [[1, 5, 1]]
     if not fits:
         raise InputError(f"{path} gives {found}, but edgefire reads {wanted}.")

@@ -28,6 +28,11 @@ def check_input_size(size: InputSize) -> None:
         )
 
 
+def check_conf(conf: float) -> None:
+    if not 0 <= conf < 1:
+        raise InputError(f"conf is {conf}, but it must be at least 0 and below 1.")
+
+
 def check_fits(path: Path, fixed_hw: tuple[int, int], wanted: InputSize | None) -> None:
     """A model or an engine with a fixed size accepts no other."""
     if wanted not in (None, fixed_hw, max(fixed_hw)):
@@ -44,8 +49,7 @@ class Options:
     size: InputSize
 
     def __post_init__(self) -> None:
-        if not 0 <= self.conf < 1:
-            raise InputError(f"conf is {self.conf}, but it must be at least 0 and below 1.")
+        check_conf(self.conf)
         if not 0 <= self.iou <= 1:
             raise InputError(f"iou is {self.iou}, but it must be from 0 to 1.")
         check_input_size(self.size)

@@ -22,6 +22,7 @@ from edgefire.deploy.build import build_engine
 from edgefire.deploy.cache import cached_engines
 from edgefire.export.portable import export
 from edgefire.graph.precision import to_fp16
+from edgefire.sight import Sight
 from tests.gpu import models, standin
 from tests.gpu.models import INPUT_HW, assert_same_boxes, picture
 from tests.gpu.standin import cuda, networks, tensorrt
@@ -388,3 +389,23 @@ def test_export_fp16_and_then_a_bare_live_run_use_the_engine(tmp_path):
     flight = edgefire("run", "--camera", "--max-frames", "2", "--jsonl", "-")
     assert f"FP16, from {engine}" in flight.stderr
     assert sum("detections" in json.loads(line) for line in flight.stdout.splitlines()) == 2
+
+
+def test_build_makes_both_engines_and_sight_uses_them(driver):
+    (shot,) = scenes.stills(1, (360, 640), fire_share=1)
+    result = CliRunner().invoke(app, ["build", "--fp16", "--imgsz", "192x320"])
+    assert result.exit_code == 0, result.output
+    assert {manifest.input_hw for _, manifest in cached_engines()} == {(192, 320), (160, 160)}
+    with Sight(imgsz=(192, 320), tile=False) as sight:
+        driver.calls.clear()
+        found = sight.look(shot.pixels).found
+        assert driver.calls.count("cuGraphLaunch") > 1
+    wanted = Sight(imgsz=(192, 320), tile=False, device="cpu").look(shot.pixels).found
+    assert found.scores[0] == pytest.approx(wanted.scores[0], abs=0.01)
+
+
+def test_a_jetson_with_no_engine_for_the_second_look_runs_that_on_its_cpu(jetson, said):
+    build_engine(imgsz=(192, 320), fp16=True)
+    with Sight(imgsz=(192, 320), live=True) as sight:
+        seen = sight.look(next(scenes.stills(1, (360, 640), fire_share=1)).pixels, 0.0)
+    assert seen.trouble is None and len(seen.found) and "second look runs on the CPU" in said.text

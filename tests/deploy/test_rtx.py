@@ -8,6 +8,7 @@ import pytest
 
 from edgefire.backends.tensorrt.manifest import read_engine
 from edgefire.export.portable import export
+from edgefire.runtime.model import BUNDLED_SECOND_LOOK
 from tests.gpu.rtx import build_log
 from tests.gpu.tools import ROOT, has_real_gpu
 
@@ -25,6 +26,13 @@ def test_the_bundled_model_builds_in_its_precision(tmp_path, precision, element)
     engine = read_engine(tmp_path / "rtx.engine")
     assert engine.plan[1:4] == b"trt" and engine.input_hw == (384, 640)
     assert engine.description.precision == precision and engine.manifest.largest_gap is None
+
+
+def test_the_second_look_builds_in_half_precision(tmp_path):
+    log = build_log(BUNDLED_SECOND_LOOK, tmp_path, "--fp16")
+    engine = read_engine(tmp_path / "rtx.engine")
+    assert "Datatype: Half" in log and engine.input_hw == (160, 160)
+    assert (engine.description.layout, engine.description.precision) == ("verdict", "fp16")
 
 
 def test_the_cpu_path_imports_nothing_of_the_gpu_path():

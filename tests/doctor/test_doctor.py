@@ -48,7 +48,8 @@ def test_the_bundled_model_passes_on_the_cpu(edgefire):
     result = edgefire("doctor", "--device", "cpu", "--json", "-")
     diagnosis = json.loads(result.stdout)
     assert result.returncode == 0 and diagnosis["passed"] and "PASS" in result.stderr
-    assert diagnosis["findings"][-1]["found"].startswith("Found the fire in")
+    network, second_look = (item["found"] for item in diagnosis["findings"][-2:])
+    assert network.startswith("Found the fire in") and second_look.startswith("Kept the fire in")
 
 
 @pytest.mark.parametrize(

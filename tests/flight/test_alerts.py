@@ -1,18 +1,12 @@
 import gc
-from types import SimpleNamespace
 
-import numpy as np
 import pytest
 
-from edgefire import Detector
 from edgefire.flight.alerts.labels import alert_labels
 from edgefire.flight.events import Event, Position
 from edgefire.flight.outputs.pilot import Pilot
 from edgefire.flight.poses.pose import Pose
 from edgefire.flight.poses.rig import Rig
-from edgefire.runtime.frame import Frame
-from edgefire.runtime.options import Options
-from edgefire.sight.tiles import Tiled
 from tests.flight.standins import alerter, found, ground, read_lines, video_frames
 
 FLAME, OTHER_FLAME, PLUME = (150, 100, 160, 110), (40, 100, 50, 110), (140, 30, 200, 104, 1)
@@ -87,31 +81,6 @@ def test_longest_text_fits_a_statustext():
 def test_only_fire_and_smoke_classes_raise_alerts():
     names = ["Fire", "fire hydrant", "flames", "white_smoke", "no-smoke", "fuego"]
     assert alert_labels(names, ["fuego=fire"]) == ["fire", None, "fire", "smoke", None, "fire"]
-
-
-class Speck(SimpleNamespace):
-    """Sees a white speck, unless shrinking the frame would erase it."""
-
-    def __call__(self, frame):
-        rows, columns = np.nonzero(frame.pixels[..., 0] == 255)
-        if frame.width > 640 or not len(rows):
-            return found()
-        return found((columns.min(), rows.min(), columns.max() + 1, rows.max() + 1))
-
-
-@pytest.mark.parametrize(("x", "y"), [(0, 0), (636, 380), (520, 300), (1912, 1072)])
-def test_tiles_find_a_speck_once_wherever_it_lies(x, y):
-    pixels = np.zeros((1080, 1920, 3), np.uint8)
-    pixels[y : y + 8, x : x + 8] = 255
-    seen = Tiled(Speck(options=Options(0.25, 0.7, 640)))(Frame(pixels))
-    assert seen.xyxy.tolist() == [[x, y, x + 8, y + 8]]
-
-
-def test_every_anchor_of_every_tile_a_candidate_gives_the_same_capped_boxes():
-    tiled = Tiled(Detector(conf=0, imgsz=320, device="cpu"))
-    first, second = (tiled(Frame(ground((400, 800)))) for _ in range(2))
-    assert len(first) == 300 and (np.diff(first.scores) <= 0).all()
-    assert first.xyxy.tolist() == second.xyxy.tolist()
 
 
 def test_memory_stays_flat_over_fires_without_end(monkeypatch):

@@ -54,6 +54,8 @@ class DeviceNetwork(Protocol):
 
 def tensor_shapes(description: Description, input_hw: tuple[int, int]) -> list[Shape]:
     images, classes = (1, 3, *input_hw), len(description.class_names)
+    if description.layout == "verdict":
+        return [images, (1, 4 + classes, 1)]
     if description.layout == "ultralytics":
         return [images, (1, 4 + classes, count_anchors(input_hw, description.strides))]
     grids = [(input_hw[0] // stride, input_hw[1] // stride) for stride in description.strides]

@@ -26,7 +26,6 @@ from edgefire.runtime.defaults import MAX_DETECTIONS
 from edgefire.runtime.description import Description
 from edgefire.runtime.detections import Detections
 from edgefire.runtime.gpu_frame import Picture
-from edgefire.runtime.host import count_anchors
 from edgefire.runtime.letterbox import place
 from edgefire.runtime.options import Options
 
@@ -170,7 +169,7 @@ class GpuPipeline:
             for shape, dtype in zip(shapes, self.network.dtypes, strict=True)
         ]
         self.network.bind(self.tensors)
-        anchors = count_anchors(input_hw, self.description.strides)
+        anchors = sum(math.prod(shape[2:]) for shape in shapes[1:][: len(self.description.strides)])
         self._job.anchors, self._job.input_width = anchors, input_hw[1]
         self._job.candidates = gpu.allocate(owner, anchors * job.DETECTION.itemsize)
         self._job.keys = gpu.allocate(owner, anchors * job.KEY_BYTES)
@@ -235,7 +234,7 @@ def _channels(tensor: Tensor, first: int = 0) -> job.Tensor:
 
 
 def _levels(description: Description, outputs: Sequence[Tensor]) -> list[job.Level]:
-    if description.layout == "ultralytics":
+    if description.layout != "maps":
         return [job.Level(_channels(outputs[0], first=4), _channels(outputs[0]), 0, 0)]
     strides = description.strides
     return [

@@ -28,6 +28,7 @@ from edgefire.runtime.frame import Frame
 
 if TYPE_CHECKING:
     from edgefire.detector import Detector
+    from edgefire.measure.profiling.flown import Flown
 
 START_PATIENCE_S = 600.0
 FRAME_PATIENCE_S = 60.0
@@ -39,7 +40,7 @@ class Subject:
     """`open` must survive pickling, and take `conf` and `iou` if accuracy is wanted."""
 
     name: str
-    open: Callable[..., Detector]
+    open: Callable[..., Detector | Flown]
     path: Path | None = None
 
 

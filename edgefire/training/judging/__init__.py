@@ -1,0 +1,1 @@
+"""Training the second look: its crops, its teacher, and the distillation."""
