@@ -1,5 +1,8 @@
 """`edgefire run` on a real stream, broker and link, with a new fire and a new fault every minute.
 
+The ground station is MAVSDK, behind a scripted autopilot. All along, the run also has one output
+that hangs and one that raises.
+
 python -m benchmarks.flight.soak [--minutes 30]
 """
 
@@ -9,6 +12,7 @@ import itertools
 import json
 import math
 import signal
+import socket
 import statistics
 import subprocess
 import sys
@@ -29,6 +33,24 @@ from tests.flight.standins import read_lines
 
 SIZE_HW, FPS, HEIGHT_M = (192, 320), 10, 40
 FAULT_S, FLAME_S, SWAY_S, BETWEEN_FIRES_M = 20, 8, 6, 400
+OUT_OF_RANGE_S = 40  # until after the last repeat, so that only the station's return can tell it
+COMMAND = """
+import threading
+from edgefire import Flight, Sink
+from edgefire.cli import flying, main
+
+class Hangs(Sink):
+    wants_pixels = True
+    def scored(self, scored): threading.Event().wait()
+    def alert(self, alert, scored): threading.Event().wait()
+
+class Raises(Sink):
+    def scored(self, scored): raise RuntimeError("on purpose")
+    def alert(self, alert, scored): raise RuntimeError("on purpose")
+
+flying.Flight = lambda config, sinks: Flight(config, sinks=[Hangs(), Raises(), *sinks])
+main()
+"""
 
 
 def over(fire):
@@ -55,7 +77,9 @@ class Rig:
         self._broker_stack = stack.enter_context(ExitStack())
         self._start_broker()
         self.topics = stack.enter_context(servers.subscriber(self.port, lasting_id="ground"))
-        self.autopilot = stack.enter_context(Autopilot(over(0)))
+        radio = servers.free_port(socket.SOCK_DGRAM)
+        self.autopilot = stack.enter_context(Autopilot(over(0), radio))
+        self.shown = stack.enter_context(servers.mavsdk_station(radio))
         self._start_camera()
         stack.callback(lambda: self.publisher.close())
         options = {
@@ -70,7 +94,7 @@ class Rig:
             "view-at": servers.free_port(),
         }
         words = [f"--{name}={value}" for name, value in options.items()]
-        command = [sys.executable, "-m", "edgefire", "run", "--view", *words]
+        command = [sys.executable, "-c", COMMAND, "run", "--view", *words]
         self.run, self.messages = psutil.Popen(command, stderr=subprocess.PIPE, text=True), []
         stack.callback(lambda: self.run.poll() is None and self.run.kill())
         threading.Thread(target=self.messages.extend, args=[self.run.stderr], daemon=True).start()
@@ -109,7 +133,8 @@ class Rig:
         def file_limit(size):
             return lambda: self.run.rlimit(psutil.RLIMIT_FSIZE, (size, psutil.RLIM_INFINITY))
 
-        link = ("link out of range", *switch(lambda: self.autopilot, "out_of_range"))
+        away = ("station out of range", *switch(lambda: self.autopilot, "out_of_range"))
+        link = [away, away, ("autopilot silent", *switch(lambda: self.autopilot, "silent"))]
         disk = ("disk refuses writes", file_limit(0), file_limit(psutil.RLIM_INFINITY))
         camera = [
             ("camera killed", lambda: self.publisher.close(), self._restart_camera),
@@ -121,8 +146,8 @@ class Rig:
             ("broker killed", self._broker_stack.close, self._start_broker),
             ("broker hung", *hang(lambda: self.broker)),
         ]
-        for pair in zip(itertools.cycle(camera), itertools.cycle(broker)):
-            yield from (*pair, link, disk)
+        for three in zip(*map(itertools.cycle, (camera, broker, link)), strict=True):
+            yield from (*three, disk)
 
 
 @contextmanager
@@ -140,7 +165,7 @@ def fly(rig, minutes):
             rig.autopilot.state = over(minute)
             time.sleep(8)
             begin()
-            with lasting(FAULT_S):
+            with lasting(OUT_OF_RANGE_S if "range" in name else FAULT_S):
                 time.sleep(2)
                 if "camera" not in name:
                     rig.burn()
@@ -166,6 +191,7 @@ def main():
         code = rig.run.wait(20)
         journal = read_lines(rig.folder / "out" / "flight-0001" / "events.jsonl")
         lines = read_lines(rig.folder / "run.jsonl")
+        print("".join(rig.messages))
         segments = len(list(rig.folder.glob("out/*/video/*.mkv")))
 
     def new_fires(records):
@@ -173,7 +199,7 @@ def main():
 
     logged = new_fires(journal)
     brokered = new_fires(map(json.loads, rig.topics.get("edgefire/events", [])))
-    told = {int(text.rpartition("#")[2]) for text in rig.autopilot.texts("#")}
+    told = {int(text.rpartition("#")[2]) for text in rig.shown if "#" in text}
     raised = set(range(1, 1 + max([*logged, *brokered, *told], default=0)))
     minutes_with_alert = {int(record["t_s"] // 60) for record in logged.values()}
     blind = {int(record["t_s"] // 60) for record in journal if record["type"] == "blind"}
@@ -191,6 +217,10 @@ def main():
     conclude(
         {
             "no crash": code == 0 and not any("Traceback" in line for line in rig.messages),
+            "both bad outputs were named": all(
+                any(words in line for line in rig.messages)
+                for words in ("Hangs hangs", "Raises has failed")
+            ),
             "every fire raised an alert": minutes_with_alert == set(range(minutes)),
             "every alert reached the log": logged.keys() == raised,
             "every alert reached the broker": brokered.keys() == raised,

@@ -22,7 +22,7 @@ STDOUT = Path("-")
 _INPUT_SUFFIXES = {".engine", ".onnx", ".pt", ".safetensors", ".tlog", ".yaml", ".yml", ".pem"}
 
 
-def mute() -> None:
+def _mute() -> None:
     """For when the terminal has gone: from now on stderr leads nowhere."""
     with open(os.devnull, "w") as nowhere:  # noqa: PTH123
         os.dup2(nowhere.fileno(), 2)
@@ -31,7 +31,7 @@ def mute() -> None:
 class _Messages(Console):
     def on_broken_pipe(self) -> None:
         """Rich would exit, and first shut stdout, which may carry the JSON Lines."""
-        mute()
+        _mute()
 
 
 messages = _Messages(stderr=True, markup=False, emoji=False, highlight=False)
@@ -43,8 +43,18 @@ def printable(text: str) -> str:
     return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)
 
 
+@contextmanager
+def writing() -> Iterator[None]:
+    """Round a write to `messages`. A terminal that has died is no reason to stop working."""
+    try:
+        yield
+    except OSError:
+        _mute()
+
+
 def say(text: str, style: str | None = None) -> None:
-    messages.print(printable(text), style=style, soft_wrap=True)
+    with writing():
+        messages.print(printable(text), style=style, soft_wrap=True)
 
 
 class _Handler(logging.Handler):

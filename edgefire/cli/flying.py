@@ -16,7 +16,7 @@ from edgefire.flight.events import TEST_EVENT
 from edgefire.flight.flight import Flight
 
 # The problems for which a file run fails. With the others, all that was asked for has been done.
-_FAILURES = {"recording", "output", "broker"}
+_FAILURES = {"recording", "output", "broker", "pilot"}
 
 
 def fly(config: FlightConfig) -> None:

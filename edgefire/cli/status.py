@@ -5,8 +5,7 @@ from __future__ import annotations
 import math
 import time
 from collections import Counter
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 
 from rich.live import Live
 from rich.text import Text
@@ -47,7 +46,7 @@ class Status(Sink):
     def begin(self, class_names: Sequence[str]) -> None:
         self._class_names = class_names
         if console.messages.is_terminal:
-            with _writing():
+            with console.writing():
                 self._line.start(refresh=True)
 
     def scored(self, scored: Scored) -> None:
@@ -61,7 +60,7 @@ class Status(Sink):
         self._latest = unseen
         self.unreadable += unseen.status == "unreadable"
         if unseen.status == "unreadable" or unseen.cause != self._blind_cause:
-            _say(f"{unseen.status.upper()}: {unseen.reason}", "red")
+            console.say(f"{unseen.status.upper()}: {unseen.reason}", "red")
         if unseen.status == "blind":
             self._blind_cause = unseen.cause
 
@@ -72,20 +71,20 @@ class Status(Sink):
         if alert.type == "end":
             self._flames.discard(event.id)
         elif event.position if still else alert.type == "new" or ignited:
-            _say(event.summary() + (f" in {event.source}" if still else ""), "bold")
+            console.say(event.summary() + (f" in {event.source}" if still else ""), "bold")
             if event.label == "fire" and not still:
                 self._flames.add(event.id)
 
     def health(self, health: Health) -> None:
         if self._blind_cause and health.state == "watching" and isinstance(self._latest, Scored):
             self._blind_cause = None
-            _say("Watching again.", "green")
+            console.say("Watching again.", "green")
         self._health = health
         self._tell(health.problems)
         self._redraw()
 
     def close(self) -> None:
-        with _writing():
+        with console.writing():
             self._line.stop()
         self._closed = True
 
@@ -98,7 +97,7 @@ class Status(Sink):
         counts = {"Events:": self._health.events, "Dropped": self._health.dropped}
         counts["Could not read"] = self.unreadable
         rest = "".join(f" {words} {count}." for words, count in counts.items() if count)
-        _say(
+        console.say(
             f"Scored {self._frames} frame{'s' * (self._frames > 1)} at "
             f"{self._detect_ms / self._frames:.1f} ms each: {found or 'no detections'}.{rest}"
         )
@@ -106,18 +105,18 @@ class Status(Sink):
     def say(self, text: str, style: str | None = None) -> None:
         """A closing remark, unless the terminal has stalled."""
         if self._closed:
-            _say(text, style)
+            console.say(text, style)
 
     def _tell(self, problems: Sequence[Problem]) -> None:
         for problem in problems:
             if problem not in self._problems:
-                _say(problem.text, "yellow")
+                console.say(problem.text, "yellow")
         self._problems = problems
 
     def _redraw(self) -> None:
         if self._line.is_started and time.monotonic() - self._drawn_s >= _REDRAW_EVERY_S:
             self._drawn_s = time.monotonic()
-            with _writing():
+            with console.writing():
                 self._line.refresh()
 
     def _render(self) -> Text:
@@ -135,16 +134,3 @@ class Status(Sink):
             f"frame {self._frames}  {self._health.fps:.0f} fps  {latest.detect_ms:.0f} ms  {age}",
             (console.printable(found), "bold red") if found else ("clear", "green"),
         )
-
-
-def _say(text: str, style: str | None = None) -> None:
-    with _writing():
-        console.say(text, style)
-
-
-@contextmanager
-def _writing() -> Iterator[None]:
-    try:
-        yield
-    except OSError:
-        console.mute()

@@ -119,7 +119,9 @@ class FlightConfig:
     ] = None
     mqtt_cert: Annotated[Path | None, Option(LINKS, "Our own certificate.", "FILE")] = None
     mqtt_key: Annotated[Path | None, Option(LINKS, "Its key.", "FILE")] = None
-    outbox: Annotated[Path | None, Option(LINKS, "Where alerts wait for the broker.", "DIR")] = None
+    outbox: Annotated[Path | None, Option(LINKS, "Where alerts wait to be delivered.", "DIR")] = (
+        None
+    )
     replay_to_links: Annotated[
         bool, Option(LINKS, "Also send the alerts of files and rehearsals, marked as replayed.")
     ] = False

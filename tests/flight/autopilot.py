@@ -134,7 +134,7 @@ class Autopilot(_Peer):
         self.url = f"udpout:127.0.0.1:{self._serial.getsockname()[1]}"
         self._station = station_port and ("127.0.0.1", station_port)
         self._companion = companion_port and ("127.0.0.1", companion_port)
-        self._codec = codec(SYSTEM, 1, passphrase)
+        self._codec, self.kind = codec(SYSTEM, 1, passphrase), 2  # a quadrotor
         self.booted_s, self._sent_s, self._beat_s = time.monotonic() - 60, 0, 0
 
     def _step(self, readable):
@@ -143,7 +143,7 @@ class Autopilot(_Peer):
             self._sent_s = now_s
             batch = [m for m, _ in messages(self.state, round((now_s - self.booted_s) * 1000))]
             if now_s - self._beat_s > 0.2:
-                self._beat_s, batch = now_s, [heartbeat(), *batch]
+                self._beat_s, batch = now_s, [heartbeat(kind=self.kind), *batch]
             for message in batch:
                 self._to_companion(data := message.pack(self._codec))
                 self._to_station(data)

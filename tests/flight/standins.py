@@ -7,7 +7,7 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-from edgefire import Flight
+from edgefire import Flight, Pose
 from edgefire.flight.alerts.alerter import Alerter
 from edgefire.flight.locate.sighting import Locator
 from edgefire.flight.outputs.sink import Sink
@@ -169,3 +169,34 @@ def count_frames(path):
     while video.grab():
         count += 1
     return count
+
+
+class Feeder:
+    """A fed flight whose every `burn` is a new fire, at a place of its own."""
+
+    def __init__(self, **options):
+        self._boxes, self._count, self._pixels = (), 0, ground((64, 96))
+        sight = Seeing(lambda frame: found(*self._boxes))
+        self.flight = Flight(sight=sight, confirm=0, **options)
+
+    def __enter__(self):
+        self.flight.start()
+        return self
+
+    def __exit__(self, *exception):
+        self.flight.close()
+
+    def burn(self):
+        self._boxes, self._count = [(40, 20, 46, 26)], self._count + 1
+        view = {"height_m": 100, "pitch_deg": -90, "yaw_deg": 0, "hfov_deg": 60}
+        self.flight.feed(self._pixels, 60 * self._count, Pose(45 + self._count / 100, 7, **view))
+        self._boxes = ()
+
+    def watch_until(self, condition, seconds=20):
+        """Sees nothing meanwhile, which keeps the flight from going blind."""
+        return wait_for(
+            lambda: self.flight.feed(self._pixels, 60 * self._count + 1) and condition(), seconds
+        )
+
+    def has_problem(self, words):
+        return any(words in problem.text for problem in self.flight.problems)

@@ -83,6 +83,24 @@ def test_only_fire_and_smoke_classes_raise_alerts():
     assert alert_labels(names, ["fuego=fire"]) == ["fire", None, "fire", "smoke", None, "fire"]
 
 
+@pytest.mark.parametrize(
+    ("label", "names"),
+    [
+        (
+            "fire",
+            "ground fire|Crown_Fire|small_fire|fire-large|SmallFire|groundfire|Wildfire|fire2",
+        ),
+        ("fire", "fire and smoke|firesmoke|fire_no_smoke|Open Flames|fire (night)|blaze"),
+        ("smoke", "smoke_no_fire|northern smoke|SmokePlume|smoke column|thinsmoke"),
+        (None, "no fire|nofire|Non-Fire|not_fire|no fire or smoke|fire-free|fire_like|NoSmoke"),
+        (None, "fire truck|Fire_Extinguisher|firefighter|fireplace|smoke detector|fireworks|tree"),
+    ],
+)
+def test_class_names_as_datasets_have_them(label, names):
+    names = names.split("|")
+    assert dict(zip(names, alert_labels(names), strict=True)) == dict.fromkeys(names, label)
+
+
 def test_memory_stays_flat_over_fires_without_end(monkeypatch):
     monkeypatch.setattr("edgefire.flight.alerts.alerter._REMEMBERED_FIRES", 20)
     monkeypatch.setattr("edgefire.flight.outputs.pilot._MOST_HEARD_FIRES", 20)

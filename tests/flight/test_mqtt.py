@@ -1,18 +1,22 @@
 import json
 import signal
 import subprocess
+import sys
 import time
 from pathlib import Path
 
 import pytest
+from paho.mqtt import client as paho
 
+from edgefire import FlightConfig
 from edgefire.errors import InputError
+from edgefire.flight.checks import send_test_alert
 from edgefire.flight.events import Alert, Event, Health
 from edgefire.flight.outputs import outbox
 from edgefire.flight.outputs.mqtt import MqttLink, parse_broker
 from edgefire.flight.outputs.segments import FPS
 from tests.flight import servers
-from tests.flight.standins import count_frames, read_lines, wait_for
+from tests.flight.standins import Feeder, count_frames, read_lines, wait_for
 
 FIRE = Alert("new", Event(1, "fire", 0.9))
 
@@ -65,6 +69,50 @@ def test_outbox_empties_only_on_the_acknowledgement(tmp_path):
         link.close()
         wait_for(lambda: topics["edgefire/available"] == ["online", "stopped"])
     assert len(topics["edgefire/events"]) == 1
+
+
+def retained(port):
+    with servers.subscriber(port) as topics:
+        return wait_for(lambda: topics.get("edgefire/available"))[-1]
+
+
+def test_available_follows_the_live_run(tmp_path):
+    port = servers.free_port()
+    url = f"mqtt://127.0.0.1:{port}"
+    with servers.broker(tmp_path, port), servers.subscriber(port) as topics:
+        said = topics.setdefault("edgefire/available", [])
+        earlier = paho.Client(paho.CallbackAPIVersion.VERSION2)
+        earlier.will_set("edgefire/available", "offline", qos=1, retain=True)
+        earlier.connect("127.0.0.1", port)
+        wait_for(lambda: earlier.loop(0.1) == 0 and earlier.is_connected())
+        with Feeder(mqtt=url):
+            wait_for(lambda: said)
+            for _ in range(15):
+                send_test_alert(FlightConfig(mqtt=url))
+            wait_for(lambda: len(topics.get("edgefire/events", [])) == 15)
+            assert said == ["online"]
+            earlier.socket().close()  # a hung run is given up, and its last will goes out
+            wait_for(lambda: said == ["online", "offline", "online"])
+            assert retained(port) == "online"
+        assert retained(port) == "stopped"
+
+
+def test_clean_exit_of_the_process_sets_off_no_last_will(tmp_path):
+    port = servers.free_port()
+    program = f"""
+import os
+from edgefire.flight.outputs.mqtt import MqttLink, parse_broker
+for _ in range(15):
+    if os.fork() == 0:
+        MqttLink(parse_broker("mqtt://127.0.0.1:{port}")).close()
+        os._exit(0)
+    os.wait()
+"""
+    with servers.broker(tmp_path, port), servers.subscriber(port) as topics:
+        subprocess.run([sys.executable, "-c", program], check=True)
+        assert retained(port) == "stopped"
+        wait_for(lambda: topics["edgefire/available"].count("stopped") == 15)
+    assert "offline" not in topics["edgefire/available"]
 
 
 def test_tls_and_credentials(edgefire, tmp_path):

@@ -26,6 +26,7 @@ from edgefire.flight.outputs.sink import Sink
 
 MOST_LETTERS = 2000
 MOST_PICTURES = {"scored": 4, "alert": 8}  # apart, so that frames never push out an alert's picture
+_MOST_PHOTOS = 2  # in a file run, where one can take hundreds of megabytes
 _MENDED_AFTER_S = 10.0  # without raising
 _LAST_FRAMES_S = 3.0  # at the end of a live flight. After that only alerts are still delivered
 _POLL_S = 0.05
@@ -107,7 +108,7 @@ class _Mailbox:
         return self._said
 
     def _is_full(self) -> bool:
-        heavy = any(len(self._pictures[method]) >= most for method, most in MOST_PICTURES.items())
+        heavy = any(len(letters) >= _MOST_PHOTOS for letters in self._pictures.values())
         return heavy or len(self._routine) + len(self._vital) >= MOST_LETTERS
 
     def _shed(self, most_letters: int) -> None:

@@ -13,13 +13,15 @@ from collections.abc import Iterator
 
 from pymavlink.dialects.v20 import ardupilotmega as dialect
 
-from edgefire.flight.events import Alert, Health, Problem, ProblemKind, Scored
+from edgefire.flight.events import Alert, Event, Health, Problem, ProblemKind, Scored
 from edgefire.flight.mavlink.port import COMPONENT, KEY_VARIABLE, Port, signing_key
 from edgefire.flight.mavlink.requests import Requests
 from edgefire.flight.mavlink.wire import Address, parse_address
+from edgefire.flight.outputs.outbox import place_for
 from edgefire.flight.outputs.pilot import Pilot
 from edgefire.flight.outputs.registry import Setup
 from edgefire.flight.outputs.sink import Sink
+from edgefire.flight.outputs.untold import Untold
 from edgefire.flight.poses.telemetry import Message, Telemetry
 
 # A UDP peer learns of us only if we speak first. Until we know our aircraft we send heartbeats, and
@@ -36,7 +38,11 @@ def open_sinks(setup: Setup) -> Iterator[Sink]:
     config = setup.config
     direct = config.ground_station and parse_address(config.ground_station, "--ground-station")
     address = parse_address(config.mavlink or "")
-    yield MavlinkLink(address, setup.telemetry, setup.live, direct or None, setup.replay)
+    yield (link := MavlinkLink(address, setup.telemetry, setup.live, direct or None, setup.replay))
+    if setup.live and not setup.replay:
+        untold = Untold(place_for(str(address), config.outbox).with_suffix(".json"), link.unheard)
+        link.recall(untold.earlier)
+        yield untold
 
 
 class MavlinkLink(Sink):
@@ -75,6 +81,16 @@ class MavlinkLink(Sink):
         with self._lock:
             self._pilot.health(health, time.monotonic())
 
+    def recall(self, events: list[Event]) -> None:
+        with self._lock:
+            self._pilot.recall(events, time.monotonic())
+
+    def unheard(self, in_the_end: bool) -> list[Event]:
+        if in_the_end:
+            self._thread.join()
+        with self._lock:
+            return self._pilot.unheard()
+
     def problem(self) -> Problem | None:
         with self._lock:
             over = self._closing_s < math.inf
@@ -100,6 +116,8 @@ class MavlinkLink(Sink):
             never = over and last_s == -math.inf
             return never or now_s - max(last_s, self._opened_s) > _SILENT_AFTER_S
 
+        if not (over or self._thread.is_alive()):
+            return "MAVLink has failed, and sends no more texts."
         for port in self._ports:
             if port.error:
                 return f"MAVLink on {port.address} is down: {port.error}."
@@ -178,9 +196,9 @@ class MavlinkLink(Sink):
     def _is_done(self, now_s: float) -> bool:
         if (waited_s := now_s - self._closing_s) < 0:
             return False
-        if self._ready_s < math.inf and not self._pilot.all_sent(now_s):
-            return waited_s > _LONGEST_CLOSE_S
         sent = self._pilot.all_sent(now_s)
+        if self._ready_s < math.inf and not sent:
+            return waited_s > _LONGEST_CLOSE_S
         patience_s = _LONGEST_CLOSE_S if self._pilot.stations(now_s) else _CLOSE_WAIT_S
         return (sent and not self._pilot.unheard()) or waited_s > patience_s
 

@@ -6,7 +6,6 @@ test alert or a replay is a guest: it publishes its events, and touches none of 
 
 from __future__ import annotations
 
-import hashlib
 import json
 import math
 import os
@@ -29,7 +28,7 @@ from paho.mqtt.enums import CallbackAPIVersion
 
 from edgefire.errors import InputError
 from edgefire.flight.events import Alert, Health, Problem, Scored, utc
-from edgefire.flight.outputs.outbox import Outbox
+from edgefire.flight.outputs.outbox import Outbox, place_for
 from edgefire.flight.outputs.registry import Setup
 from edgefire.flight.outputs.sink import Sink
 
@@ -103,10 +102,11 @@ class MqttLink(Sink):
         guest: bool = False,
         replay: bool = False,
     ) -> None:
-        state = Path(os.environ.get("XDG_STATE_HOME") or Path.home() / ".local/state")
         self._name, self._prefix = f"{broker.host}:{broker.port}", broker.prefix
-        key = hashlib.sha256(f"{self._name}/{self._prefix}".encode()).hexdigest()[:12]
-        self._outbox = Outbox(None if guest else (outboxes or state / "edgefire/outbox") / key)
+        folder = None if guest else place_for(f"{self._name}/{self._prefix}", outboxes)
+        self._outbox = Outbox(folder)
+        if guest:  # it has no outbox to fall back on, so it waits while the broker keeps answering
+            self.patience_s = math.inf
         self._guest, self._mark = guest, {"replay": True} if replay else {}
         self._available = f"{self._prefix}/available"
         self._echoed = False  # the broker lets us read `available`
@@ -146,6 +146,8 @@ class MqttLink(Sink):
         self._wake.set()
 
     def problem(self) -> Problem | None:
+        if not (self._thread.is_alive() or self._closing.is_set()):
+            return Problem("output", "MQTT has failed, and sends no more alerts.")
         if self._outbox.unwritable:
             text = "The MQTT outbox cannot be written, so alerts wait in memory only."
             return Problem("broker", text)
@@ -166,7 +168,7 @@ class MqttLink(Sink):
     def _connected(self, client: paho.Client, _: Any, flags: Any, reason: Any, *rest: Any) -> None:
         self._trouble = f"refuses us: {reason}" if reason.is_failure else None
         if not reason.is_failure:
-            self._told, self._echoed, self._online_s = (), False, -math.inf
+            self._told = ()
             self._wake.set()
 
     def _heard(self, client: paho.Client, _: Any, message: paho.MQTTMessage) -> None:
@@ -179,6 +181,7 @@ class MqttLink(Sink):
     def _disconnected(
         self, client: paho.Client, _: Any, flags: Any, reason: Any, *rest: Any
     ) -> None:
+        self._echoed, self._online_s = False, -math.inf
         if reason.is_failure:
             self._trouble = self._trouble or "has dropped the connection"
         else:
@@ -207,7 +210,7 @@ class MqttLink(Sink):
                 message_id = self._acknowledged.get()
                 if sending and sending[1] == message_id:
                     self._outbox.remove(sending[0])
-                    sending = None
+                    sending, deadline_s = None, None if self._guest else deadline_s
             if client.is_connected():
                 self._publish_online()
                 self._publish_health()

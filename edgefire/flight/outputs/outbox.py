@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import hashlib
 import json
 import os
 import re
@@ -12,6 +13,12 @@ from edgefire.errors import InputError
 from edgefire.files import prepare_folder
 
 _NAME = re.compile(r"(\d{12})-(new|update|end)-(.+)\.json")
+
+
+def place_for(link: str, outboxes: Path | None) -> Path:
+    """A name of its own for what waits for one link, below `--outbox`."""
+    state = Path(os.environ.get("XDG_STATE_HOME") or Path.home() / ".local/state")
+    return (outboxes or state / "edgefire/outbox") / hashlib.sha256(link.encode()).hexdigest()[:12]
 
 
 class Outbox:

@@ -46,6 +46,7 @@ class _Notice:
     every_s: float = math.inf
     event: Event | None = None
     sent_s: float = -math.inf
+    needed: int = 1  # times that a station must hear it
     owed: bool = False  # to a station that has just returned
     heard: Counter[Hashable] = field(default_factory=Counter)  # times, by each station
 
@@ -77,17 +78,32 @@ class Pilot:
             if alert.type == "update" or notice.event.where() != event.where():
                 first_place = event.position and not notice.event.position
                 due_s = now_s if first_place else notice.sent_s + _UPDATE_GAP_S
+                if self._all_have_heard(notice):
+                    notice.needed = 1
                 notice.due_s, notice.heard = min(notice.due_s, due_s), Counter()
             notice.text, notice.event = text, event
         elif alert.type != "end" or notice:
-            repeats_s = [] if event.label == "test" else list(_REPEATS_AFTER_S)
             self._fires.pop(event.id, None)
-            self._fires[event.id] = _Notice(text, CRITICAL, now_s, repeats_s, event=event)
+            self._fires[event.id] = notice = _Notice(text, CRITICAL, now_s, event=event)
+            if event.label != "test":
+                notice.repeats_s, notice.needed = list(_REPEATS_AFTER_S), _HEARD_ENOUGH
             heard = [key for key, old in self._fires.items() if self._all_have_heard(old)]
             for key in heard[:-_MOST_HEARD_FIRES]:
                 del self._fires[key]
 
+    def recall(self, events: list[Event], now_s: float) -> None:
+        """Fires of an earlier run, oldest first. This run will give their numbers to others."""
+        for number, event in enumerate(events, 1):
+            text = f"EARLIER {event.label.upper()} {event.where()}"
+            # As if it had been sent into silence, so it waits for a station.
+            notice = _Notice(text, CRITICAL, math.inf, event=event, sent_s=now_s)
+            if self.stations(now_s):
+                notice.due_s, notice.owed = now_s, True
+            self._fires[-number], notice.needed = notice, _HEARD_ENOUGH
+
     def health(self, health: Health, now_s: float) -> None:
+        if self._health.state == "stopped":
+            return
         before, self._health = self._health, health
         self._note_problems({p.kind for p in before.problems}, now_s)
         state, changed = self._state, health.state != before.state
@@ -125,12 +141,12 @@ class Pilot:
         for notice in filter(None, [self._state, *standing]):
             if notice is self._state or not notice.heard[name]:
                 notice.due_s, notice.owed = now_s, notice.sent_s > -math.inf
+        stopped = self._health.state == "stopped"
         for notice in self._fires.values():
-            is_test = notice.event is not None and notice.event.label == "test"
-            once = is_test or self._health.state == "stopped"
-            if notice.heard[name] < (1 if once else _HEARD_ENOUGH):
-                notice.due_s, notice.owed = now_s, notice.sent_s > -math.inf
-                notice.repeats_s = notice.repeats_s or ([] if once else [_REPEATS_AFTER_S[-1]])
+            if (times := notice.heard[name]) < (1 if stopped else notice.needed):
+                notice.due_s, notice.owed = now_s, notice.sent_s > -math.inf and not times
+                if times + 1 < notice.needed and not stopped:
+                    notice.repeats_s = notice.repeats_s or [_REPEATS_AFTER_S[-1]]
 
     def stations(self, now_s: float) -> list[Hashable]:
         """Those that are there now."""
