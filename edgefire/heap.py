@@ -14,7 +14,7 @@ def keep_freed_memory() -> None:
 
 
 def share_one_heap() -> None:
-    """Each reconnection starts a decoder's threads, and each would keep a heap of its own."""
+    """Each thread would keep a heap of its own, and each reconnection starts a decoder's."""
     _set(_M_ARENA_MAX, 1)
 
 

@@ -79,10 +79,9 @@ def run(
         raise
     # What start-up makes comes from imports and stays. Sweeping it is a fifth of a short run.
     gc.disable()
-    if flight.camera is not None:
-        from edgefire.heap import share_one_heap
+    from edgefire.heap import share_one_heap
 
-        share_one_heap()
+    share_one_heap()
     from edgefire.cli import flying
 
     if test_alert:

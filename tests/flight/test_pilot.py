@@ -71,7 +71,9 @@ def test_addresses():
 
 
 @pytest.mark.parametrize("kind", ["serial", "tcp"])
-def test_alert_goes_out_on_a_stream_after_line_noise(kind):
+def test_alert_goes_out_on_a_stream_after_line_noise(kind, monkeypatch):
+    for wait in ("_LISTEN_FIRST_S", "_CLOSE_WAIT_S"):
+        monkeypatch.setattr(f"edgefire.flight.outputs.mavlink.{wait}", 0.2)
     with socket.create_server(("127.0.0.1", 0)) as server:
         ours, theirs = os.openpty()
         url = os.ttyname(theirs) if kind == "serial" else f"tcp:127.0.0.1:{server.getsockname()[1]}"

@@ -24,11 +24,11 @@ from edgefire.flight.outputs.sink import Sink
 from edgefire.flight.outputs.untold import Untold
 from edgefire.flight.poses.telemetry import Message, Telemetry
 
-# A UDP peer learns of us only if we speak first. Until we know our aircraft we send heartbeats, and
-# nothing else, under a system id that aircraft and ground stations do not come with.
+# A UDP peer learns of us only if we speak first, and some ports wait for that too. So until we know
+# our aircraft we send heartbeats, and nothing else, under a system id that none comes with.
 UNJOINED_SYSTEM = 191
 _SILENT_AFTER_S = 5.0
-_LISTEN_FIRST_S = 1.5  # for a station's heartbeat, so that the first text need not be sent twice
+_LISTEN_FIRST_S = 1.5  # for a heartbeat, before we speak to nobody in particular
 _CLOSE_WAIT_S, _LONGEST_CLOSE_S = 4.0, 8.0  # for somebody to hear, and while somebody does
 _TICK_S = 0.05
 _HEARTBEAT = (dialect.MAV_TYPE_ONBOARD_CONTROLLER, dialect.MAV_AUTOPILOT_INVALID, 0, 0)
@@ -166,10 +166,12 @@ class MavlinkLink(Sink):
         while True:
             now_s, system = time.monotonic(), self._telemetry.system
             reachable = any(port.has_peer for port in self._ports)
-            if reachable and (now_s - beat_s >= 1 or system != beat_as):
+            calling = self._address.kind == "udpout" or now_s - self._opened_s > _LISTEN_FIRST_S
+            if reachable and (system or calling) and (now_s - beat_s >= 1 or system != beat_as):
                 beat_s, beat_as = now_s, system
                 beat = dialect.MAVLink_heartbeat_message(*_HEARTBEAT, dialect.MAV_STATE_ACTIVE, 3)
-                self._broadcast(system or UNJOINED_SYSTEM, beat)
+                for port in self._ports if system else self._ports[:1]:
+                    port.send(system or UNJOINED_SYSTEM, beat)
             with self._lock:
                 autopilot = self._telemetry.autopilot
                 present = now_s - self._autopilot_s < _SILENT_AFTER_S
@@ -180,7 +182,8 @@ class MavlinkLink(Sink):
                 self._ports[0].send(system, request)
             if system and text:
                 words = text[1].encode("ascii", "replace")
-                self._broadcast(system, dialect.MAVLink_statustext_message(text[0], words))
+                for port in self._ports:
+                    port.send(system, dialect.MAVLink_statustext_message(text[0], words))
             if done:
                 return
             time.sleep(_TICK_S)
@@ -201,7 +204,3 @@ class MavlinkLink(Sink):
             return waited_s > _LONGEST_CLOSE_S
         patience_s = _LONGEST_CLOSE_S if self._pilot.stations(now_s) else _CLOSE_WAIT_S
         return (sent and not self._pilot.unheard()) or waited_s > patience_s
-
-    def _broadcast(self, system: int, message: Message) -> None:
-        for port in self._ports:
-            port.send(system, message)
