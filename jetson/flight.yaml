@@ -5,6 +5,7 @@ out: /var/lib/edgefire/flights
 video: true
 
 mavlink: /dev/ttyTHS1,921600      # or udpin:127.0.0.1:14540 behind a router
+# ground-station: udpout:192.168.1.20:14550   # behind MAVProxy, which passes no text on
 
 # Alerts get a position only once these describe your camera. Wrong values give wrong places.
 # hfov: 62.2                      # the horizontal field of view, in degrees
@@ -12,7 +13,7 @@ mavlink: /dev/ttyTHS1,921600      # or udpin:127.0.0.1:14540 behind a router
 # latency-ms: 80                  # from exposure to the frame's arrival
 # dem: /etc/edgefire/terrain.tif
 
-# The password and the token go in /etc/edgefire/secrets.env.
+# The password, the token and the MAVLink signing key go in /etc/edgefire/secrets.env.
 # mqtt: mqtts://drone1@broker.example.org/edgefire/drone1
 # view: true
 # view-at: 127.0.0.1:8080
