@@ -69,6 +69,8 @@ def run(
     """
     # NumPy's and OpenCV's BLAS threads would spin at start-up, and a run has no work for them.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    # What start-up makes comes from imports and stays. Sweeping it is a fifth of a short run.
+    gc.disable()
     if announce_death:
         last_word.tell_pilot(context, context.meta[_WORDS])
         return
@@ -77,8 +79,6 @@ def run(
     except InputError:
         last_word.tell_pilot(context, context.meta[_WORDS])
         raise
-    # What start-up makes comes from imports and stays. Sweeping it is a fifth of a short run.
-    gc.disable()
     from edgefire.heap import share_one_heap
 
     share_one_heap()

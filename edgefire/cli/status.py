@@ -20,7 +20,7 @@ _REDRAW_EVERY_S = 0.25
 class Status(Sink):
     """A terminal that stalls holds up no live flight, and one that dies is not written to again."""
 
-    name = "the console"
+    name = "The console"
     fails_as: ProblemKind = "console"
     patience_s = math.inf
 

@@ -214,7 +214,8 @@ class Flight:
 
     def _open(self, sinks: list[Sink], poses: PoseSource | None, sight: Looks | None) -> None:
         config, rig = self.config, Rig.of(self.config)
-        recorded = self._source.recorded if self._source else config.replay_to_links
+        fed_old_footage = config.replay_to_links or config.tlog is not None
+        recorded = self._source.recorded if self._source else fed_old_footage
         telemetry = Telemetry(rig, config.mavlink_system)
         setup = registry.Setup(config, telemetry, self.live, recorded, self.stop)
         for sink in sinks:

@@ -130,13 +130,13 @@ def test_untold_fires_last_for_one_boot_and_half_an_hour(change, told, tmp_path)
 
 def test_behind_mavproxy_a_test_alert_fails_until_the_station_is_named(impatient, tmp_path):
     master, ours, theirs = udp_port(), udp_port(), udp_port()
-    outs = (f"udpin:127.0.0.1:{ours}", f"udp:127.0.0.1:{theirs}")
+    outs = (f"udp:127.0.0.1:{ours}", f"udp:127.0.0.1:{theirs}")
     with (
         Autopilot(State(), companion_port=master) as aircraft,
         servers.mavproxy(tmp_path, f"udpin:127.0.0.1:{master}", *outs),
         servers.mavsdk_station(theirs) as shown,
     ):
-        routed = {"mavlink": f"udpout:127.0.0.1:{ours}"}
+        routed = {"mavlink": f"udpin:127.0.0.1:{ours}"}
         with pytest.raises(EdgefireError, match=r"no ground station.*--ground-station"):
             send_test_alert(FlightConfig(**routed))
         assert aircraft.texts("TEST") and not shown

@@ -78,6 +78,8 @@ def test_dead_terminal_stops_nothing_and_sighup_is_told(fire_model):
     [
         ("hfov: 62,2", [], "bad options"),
         ("mount: 45", [], "bad options"),
+        ("", ["--hvof", "62"], "bad options"),
+        ("", ["--help"], None),
         ("hfov: 62,2", ["--announce-death"], "process died"),
         ("\thfov: [", ["--announce-death"], "process died"),
         ("hvof: 62", ["old.mp4"], None),
@@ -90,5 +92,5 @@ def test_mistake_in_the_config_does_not_keep_the_pilot_from_being_told(
         settings = f"camera: /nonexistent\nmavlink: {aircraft.url}  # the autopilot\n{mistake}\n"
         (tmp_path / "flight.yaml").write_text(settings)
         result = edgefire("run", "--config", "flight.yaml", *words)
-    assert result.returncode == (0 if "--announce-death" in words else 2)
+    assert result.returncode == (0 if {"--announce-death", "--help"} & set(words) else 2)
     assert station.texts() == ([f"edgefire BLIND: {text}"] if text else [])

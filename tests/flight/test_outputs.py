@@ -1,6 +1,8 @@
 """An output's faults stay with it."""
 
 import json
+import os
+import select
 import socket
 import subprocess
 import sys
@@ -97,6 +99,16 @@ def test_optional_outputs_that_cannot_open_are_told_and_stop_nothing(tmp_path):
             fed.burn()
             for words in ("FIRE", "live page is down", "recording stopped", "an output failed"):
                 fed.watch_until(lambda words=words: station.texts(words))
+
+
+def test_output_that_hangs_as_it_opens_is_left_behind(tmp_path, monkeypatch):
+    monkeypatch.setattr("edgefire.flight.outputs.registry._OPENS_WITHIN_S", 0.2)
+    os.mkfifo(pipe := tmp_path / "nobody-reads")
+    with Feeder(jsonl=pipe, sinks=[seen := Collector()]) as fed:
+        fed.burn()
+        assert wait_for(lambda: seen.alerts) and fed.has_problem("still not open")
+        with pipe.open() as reader:  # and it takes up its work when it can
+            fed.watch_until(lambda: select.select([reader], [], [], 0)[0])
 
 
 def test_failed_second_look_is_told_once_to_each_output(tmp_path, capsys):

@@ -1,11 +1,10 @@
 """Handing news to every output, without waiting for any of them.
 
-Each sink has a `_Mailbox`: a queue and a thread. What the queue does when it is full:
+Each sink has a `_Mailbox`: a queue and a thread. When the queue is full:
 
-|                             | Live flight             | File run                          |
-| An alert, and its frame     | Kept                    | Kept                              |
-| Other frames, health        | The oldest is dropped   | Kept, and the run waits           |
-| Pixels                      | The oldest are let go   | Kept, and the run waits           |
+- Alerts are always kept, with the results of the frames that raised them.
+- A live flight drops the oldest of the rest, and lets go of the oldest pixels.
+- A file run drops nothing, and waits before its next frame.
 
 A file run does not wait for a sink that hangs, which is then treated as in a live flight.
 """
@@ -47,6 +46,7 @@ class _Letter:
 class _Mailbox:
     def __init__(self, sink: Sink, live: bool, hurried: Callable[[], bool]) -> None:
         self.sink, self._live, self._hurried = sink, live, hurried
+        self._name = sink.name or f"The output {type(sink).__name__}"
         # Two queues make dropping the oldest cheap. Their letters' numbers keep the order.
         self._vital: deque[_Letter] = deque()
         self._routine: deque[_Letter] = deque()
@@ -97,14 +97,13 @@ class _Mailbox:
             self.thread.join(_POLL_S)
 
     def problem(self) -> Problem | None:
-        name = _capital(self.sink.name)
         if self.hangs:
-            return Problem(self.sink.fails_as, f"{name} hangs.")
+            return Problem(self.sink.fails_as, f"{self._name} hangs.")
         lately = time.monotonic() - self._raised_s < _MENDED_AFTER_S
         if self._raised and (lately or self._missed_alert or not self._live):
             return self._raised
         if self._behind and not self._said:
-            return Problem("behind", f"{name} was too slow, so some frames were left out.")
+            return Problem("behind", f"{self._name} was too slow, so some frames were left out.")
         return self._said
 
     def _is_full(self) -> bool:
@@ -143,7 +142,7 @@ class _Mailbox:
             self._said = self.sink.problem()
         except BaseException as error:  # sys.exit() too, which would only end this thread
             if time.monotonic() - self._raised_s >= _MENDED_AFTER_S:
-                text = f"{_capital(self.sink.name)} has failed: {error!r}."
+                text = f"{self._name} has failed: {error!r}."
                 self._raised = Problem(self.sink.fails_as, text)
                 _log.debug(text, exc_info=True)
             self._raised_s = time.monotonic()
@@ -217,7 +216,3 @@ class Dispatcher:
 
     def _taking(self, method: str) -> list[_Mailbox]:
         return [mailbox for mailbox in self._mailboxes if mailbox.takes(method)]
-
-
-def _capital(name: str) -> str:
-    return f"T{name[1:]}" if name.startswith("the ") else name

@@ -24,14 +24,11 @@ class Recording(Sink):
 
     def __init__(self, what: str, live: bool) -> None:
         self._what, self._live = what, live
+        self.name = f"The writer of {what}"
         self.patience_s = math.inf  # a file run waits for its records, also behind `| less`
         self._cause: str | None = None
         self._failed_s, self._stopped = -math.inf, False
         self.left_out = False
-
-    @property
-    def name(self) -> str:
-        return f"the writer of {self._what}"
 
     def attempt(self, job: Callable[[], object], last: bool = False) -> bool:
         """Whether the job was done. The `last` one is tried whatever came before."""

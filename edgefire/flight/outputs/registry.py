@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import importlib
 import logging
+import threading
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -40,6 +41,8 @@ RECORDS = (
     Output("jsonl", "jsonl", "The JSON Lines", "recording"),
     Output("out", "recorder", "Recording", "recording"),
 )
+
+_OPENS_WITHIN_S = 5.0
 
 _log = logging.getLogger(__name__)
 
@@ -84,10 +87,25 @@ def open_records(setup: Setup, dispatcher: Dispatcher) -> None:
 
 
 def _open(output: Output, setup: Setup, dispatcher: Dispatcher, optional: bool) -> None:
-    try:
-        for sink in open_sinks(output, setup):
-            dispatcher.add(sink)
-    except Exception as error:
-        if not optional:
-            raise
-        dispatcher.add_unopened(Problem(output.fails_as, f"{output.name} did not start: {error}"))
+    """An optional output may fail, or hang as on a dead network disk, and is then left behind."""
+
+    def give_up(why: object) -> None:
+        dispatcher.add_unopened(Problem(output.fails_as, f"{output.name} did not start: {why}"))
+
+    def attempt() -> None:
+        try:
+            for sink in open_sinks(output, setup):
+                dispatcher.add(sink)
+        except Exception as error:
+            if not optional:
+                raise
+            give_up(error)
+
+    if not optional:
+        attempt()
+        return
+    opener = threading.Thread(target=attempt, name="opener", daemon=True)
+    opener.start()
+    opener.join(_OPENS_WITHIN_S)
+    if opener.is_alive():
+        give_up(f"it was still not open after {_OPENS_WITHIN_S:.0f} s.")

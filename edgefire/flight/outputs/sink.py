@@ -24,14 +24,10 @@ class Sink:
     an alert.
     """
 
+    name = ""  # for messages, in place of the class's
     wants_pixels = False  # otherwise `scored.frame` is None
     patience_s = 10.0  # a call that takes longer counts as hung, and is no longer waited for
     fails_as: ProblemKind = "output"
-
-    @property
-    def name(self) -> str:
-        """For messages."""
-        return f"the output {type(self).__name__}"
 
     def begin(self, class_names: Sequence[str]) -> None:
         """The model has loaded. The `class_ids` of detections are indices into `class_names`."""

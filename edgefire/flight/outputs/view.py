@@ -38,7 +38,7 @@ def open_sinks(setup: Setup) -> Iterator[Sink]:
 class View(Sink):
     """`address` is [HOST:]PORT. With a `token`, a browser opens /?token=... once."""
 
-    name, wants_pixels = "the live page", True
+    name, wants_pixels = "The live page", True
     fails_as: ProblemKind = "page"
 
     def __init__(self, address: str, token: str | None, class_names: Sequence[str]) -> None:
