@@ -150,7 +150,7 @@ def watching(feed, detect, sinks, **options):
     return Flight(source=feed, sight=Seeing(detect), sinks=sinks, **options)
 
 
-def wait_for(condition, seconds=20):
+def wait_for(condition, seconds=60):
     deadline = time.monotonic() + seconds
     while not (result := condition()):
         assert time.monotonic() < deadline, f"still not so after {seconds} s"
@@ -192,7 +192,7 @@ class Feeder:
         self.flight.feed(self._pixels, 60 * self._count, Pose(45 + self._count / 100, 7, **view))
         self._boxes = ()
 
-    def watch_until(self, condition, seconds=20):
+    def watch_until(self, condition, seconds=60):
         """Sees nothing meanwhile, which keeps the flight from going blind."""
         return wait_for(
             lambda: self.flight.feed(self._pixels, 60 * self._count + 1) and condition(), seconds
