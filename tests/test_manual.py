@@ -47,7 +47,7 @@ def test_readmes_commands_run(edgefire, tmp_path):
         assert result.returncode == 0, (words, result.stderr)
 
 
-@pytest.mark.parametrize("page", ["README.md", "docs/python.md"])
+@pytest.mark.parametrize("page", ["README.md", "docs/python.md", "docs/sight.md"])
 def test_python_examples_run(page, tmp_path):
     cv2.imwrite(str(tmp_path / "photo.jpg"), next(scenes.stills(1, fire_share=1)).pixels)
     program = "\n".join(blocks(ROOT / page, "python"))
