@@ -51,6 +51,9 @@ def profile(
     conf: arguments.Conf = DEFAULT_CONF,
     imgsz: arguments.Size = None,
     device: arguments.Device = arguments.DeviceName.auto,
+    second_look: arguments.SecondLook = None,
+    second_look_model: arguments.SecondLookModel = None,
+    tile: arguments.Tile = None,
     threads: Annotated[
         int | None, typer.Option(min=1, max=256, help="CPU threads for the network.")
     ] = None,
@@ -99,21 +102,31 @@ def profile(
 
     from edgefire.cli import profile_frames
     from edgefire.data.dataset import read_split
-    from edgefire.detector import Detector
     from edgefire.flight.sources.camera import CameraFeed
     from edgefire.measure.profiling import checks, power, result, run
+    from edgefire.measure.profiling.flown import Flown
     from edgefire.measure.profiling.page import profile_page
     from edgefire.measure.profiling.worker import Subject
     from edgefire.measure.sensors import find_sensors
     from edgefire.measure.sensors.tegrastats import follow
     from edgefire.runtime.model import BUNDLED_MODEL
 
-    named = _name_models(models or [BUNDLED_MODEL])
-    _protect([json, html], [*named.values(), *(source or []), data, tegrastats, baseline, config])
+    named = arguments.name_models(models)
+    inputs = [
+        *named.values(),
+        *(source or []),
+        second_look_model,
+        data,
+        tegrastats,
+        baseline,
+        config,
+    ]
+    _protect([json, html], inputs)
     options: dict[str, Any] = {"conf": conf, "imgsz": arguments.parse_size(imgsz)}
     options |= {"device": device.value, "threads": threads, "live": camera is not None}
+    options |= {"second_look": second_look, "second_look_model": second_look_model, "tile": tile}
     subjects = [
-        Subject(name, partial(Detector, path if models else None, **options), path)
+        Subject(name, partial(Flown, path, **options), path or BUNDLED_MODEL)
         for name, path in named.items()
     ]
     rates = [*([None] if flat_out or not fps else []), *dict.fromkeys(fps or [])]
@@ -164,17 +177,6 @@ def profile(
             page.write_text(profile_page(taken), encoding="utf-8")
     if not all(check.passed for check in taken.checks):
         raise typer.Exit(1)
-
-
-def _name_models(paths: Sequence[Path]) -> dict[str, Path]:
-    """By file name, or by path where that is not enough."""
-    named: dict[str, Path] = {}
-    for place, path in enumerate(paths, start=1):
-        if not path.is_file():
-            raise InputError(f"There is no model file {path}.")
-        name = str(path) if any(p.name == path.name and p != path for p in paths) else path.name
-        named[f"{name} ({place})" if name in named else name] = path
-    return named
 
 
 def _protect(outputs: Sequence[Path | None], inputs: Sequence[Path | None]) -> None:
