@@ -36,6 +36,11 @@ def read_limited(path: Path, most_bytes: int) -> bytes:
         return path.read_bytes()
 
 
+def at_home(path: str | os.PathLike[str]) -> Path:
+    """With `~` as a shell reads it: none has seen a config file, or `--out=~/flights`."""
+    return Path(path if os.path.isfile(path) else os.path.expanduser(path))  # noqa: PTH111, PTH113
+
+
 def prepare_folder(folder: Path) -> None:
     """Make a folder, and refuse one that cannot be written before any long work starts."""
     try:

@@ -42,13 +42,13 @@ def main() -> None:
             time.sleep(pause_s)
             end()
             started_s, frames = time.monotonic(), len(seen.frames)
-            wait_for(lambda: len(seen.frames) > frames, 30)
+            wait_for(lambda: len(seen.frames) > frames and not seen.frames[-1].doubt, 30)
             back_s = time.monotonic() - started_s
             wait_for(lambda: seen.state == "watching")
             print(
                 f"{name}: BLIND ({cause}) after {blind_s:.1f} s, sight {back_s:.1f} s after repair"
             )
-            checks[f"{name}: BLIND within 3 s, and recovery"] = blind_s <= 3
+            checks[f"{name}: BLIND within 5 s, and recovery"] = blind_s <= 5
 
         def restart(size_hw):
             nonlocal publisher

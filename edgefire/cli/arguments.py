@@ -6,6 +6,7 @@ import math
 import re
 from collections.abc import Sequence
 from enum import Enum
+from itertools import takewhile
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -15,12 +16,20 @@ from typer.core import TyperCommand
 from edgefire.backends import DEVICES
 from edgefire.errors import InputError
 
+# Of other options the last one counts. Here the first would be a camera or a link that is missed.
+_ONLY_ONCE = "--camera --config --mavlink --ground-station --mqtt --tlog --jsonl --out".split()  # noqa: SIM905
+
 
 class CameraCommand(TyperCommand):
     """Lets `--camera` stand without a value, which Typer cannot express."""
 
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
-        return super().parse_args(ctx, fill_camera(args))
+        words = fill_camera(args)
+        named = [word.partition("=")[0] for word in takewhile("--".__ne__, words)]
+        for option in _ONLY_ONCE:
+            if named.count(option) > 1:
+                raise InputError(f"{option} is given twice, but only one can be used.")
+        return super().parse_args(ctx, words)
 
 
 def fill_camera(words: list[str]) -> list[str]:

@@ -8,6 +8,7 @@ from typing import Annotated, Any
 import typer
 
 from edgefire.errors import InputError
+from edgefire.files import at_home
 from edgefire.text import read_yaml
 
 # One recipe serves both of these, and each takes the options that it has.
@@ -42,7 +43,9 @@ def _load(context: typer.Context, path: Path | None) -> Path | None:
         values = value if isinstance(value, list) and takes_list else [value]
         if not all(isinstance(item, str) for item in values):
             raise InputError(f"{path} must give '{key}' a plain value.")
-        defaults[own[name].name] = values if takes_list else value
+        if own[name].type.name == "path":
+            values = [str(at_home(item)) for item in values]
+        defaults[own[name].name] = values if takes_list else values[0]
     context.default_map = defaults
     return path
 

@@ -14,6 +14,7 @@ from typing import Any
 
 from rich.console import Console
 
+from edgefire.data.folders import PICTURE_SUFFIXES, VIDEO_SUFFIXES
 from edgefire.errors import InputError
 from edgefire.files import atomic_path
 from edgefire.progress import Item
@@ -111,14 +112,22 @@ class Report:
             self._json_path.write_text(text)
 
 
-def protect_inputs(option: str, path: Path | None) -> None:
+def protect_name(option: str, path: Path | None) -> None:
     """`--json *.onnx`, with the report's name forgotten, must not cost a model or a photo."""
-    if path is None:
-        return
-    from edgefire.data.pictures import PICTURE_SUFFIXES
-    from edgefire.data.video import VIDEO_SUFFIXES
+    if path and path.suffix.lower() in PICTURE_SUFFIXES | VIDEO_SUFFIXES | _INPUT_SUFFIXES:
+        raise InputError(f"{option} would overwrite {path}. Give it a name of its own.")
 
-    if path.suffix.lower() in PICTURE_SUFFIXES | VIDEO_SUFFIXES | _INPUT_SUFFIXES:
+
+def protect_inputs(option: str, path: Path | None) -> None:
+    """A report may replace an earlier one, but no log and no labels."""
+    protect_name(option, path)
+    if path is None or path == STDOUT or not (path.is_file() and path.stat().st_size):
+        return
+    from edgefire.data.coco import is_coco_file
+
+    with path.open("rb") as file:
+        is_report = path.suffix.lower() in (".json", ".html", ".htm") or file.read(2) == b"{\n"
+    if not is_report or is_coco_file(path):
         raise InputError(f"{option} would overwrite {path}. Give it a name of its own.")
 
 

@@ -28,7 +28,7 @@ def fly(config: FlightConfig) -> None:
     try:
         with flight:
             systemd.serve(flight)
-        code = _exit_code(flight, status)
+        code = _exit_code(flight)
     except EdgefireError as error:
         _conclude(flight, status, error.exit_code, f"Error: {error}")
     except BaseException:
@@ -56,16 +56,16 @@ def _obey_signals(flight: Flight) -> None:
         signal.signal(number, lambda *_: flight.stop())
 
 
-def _exit_code(flight: Flight, status: Status) -> int:
+def _exit_code(flight: Flight) -> int:
     if flight.live:
         return 0
     if not flight.completed or _FAILURES & {problem.kind for problem in flight.problems}:
         return EdgefireError.exit_code
-    return InputError.exit_code if status.unreadable else 0
+    return InputError.exit_code if flight.unseen else 0
 
 
 def _conclude(flight: Flight, status: Status, code: int, error: str) -> None:
-    status.conclude(flight.problems)
+    status.conclude(flight.problems, flight.passed_over)
     if flight.folder and flight.health.events:
         status.say(f"For a map and snapshots: edgefire report {flight.folder}")
     if error:

@@ -11,7 +11,7 @@ from pathlib import Path
 from edgefire.errors import EdgefireError, InputError
 from edgefire.flight.events import Unseen
 from edgefire.flight.sources.devices import Camera, camera_label
-from edgefire.flight.sources.files import list_inputs, read_inputs
+from edgefire.flight.sources.files import find_inputs, read_inputs
 from edgefire.runtime.frame import Frame
 from edgefire.scenes import patrol
 
@@ -51,7 +51,7 @@ def _spread(sources: Sequence[Path]) -> Iterator[Frame]:
     for source in sources:
         if not source.exists():
             raise InputError(f"There is no file {source}.")
-    inputs = list_inputs(sources)
+    inputs = list(find_inputs(sources))
     chosen = inputs[:: math.ceil(len(inputs) / _MAX_FRAMES)]
     for item in chosen:
         wanted = _MAX_FRAMES // len(chosen) * _VIDEO_STEP

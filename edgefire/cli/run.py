@@ -97,11 +97,13 @@ def _read_options(context: typer.Context, options: dict[str, Any], testing: bool
 
     if options["sources"] and from_file("camera") and not from_file("sources"):
         options["camera"] = None
+    if options["tile"] is False and from_file("tile_scale") and not from_file("tile"):
+        options["tile_scale"] = None
     if not (options["sources"] or options["camera"] is not None or testing):
         raise InputError("Name pictures, videos or folders, or else pass --camera.")
     options |= {"imgsz": arguments.parse_size(options["imgsz"]), "device": options["device"].value}
     flight = FlightConfig(**{name: value for name, value in options.items() if value is not None})
-    console.protect_inputs("--jsonl", flight.jsonl)
+    console.protect_name("--jsonl", flight.jsonl)
     return flight
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import time
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from rich.live import Live
 from rich.text import Text
@@ -27,7 +27,8 @@ class Status(Sink):
     def __init__(self) -> None:
         self._class_names: Sequence[str] = ()
         self._frames_with: Counter[str] = Counter()
-        self._frames = self.unreadable = 0
+        self._frames = self._doubted = 0
+        self._unseen: Counter[str] = Counter()  # files and stretches, by cause
         self._detect_ms = self._drawn_s = 0.0
         self._latest: Scored | Unseen | None = None
         self._health = Health("starting")
@@ -52,16 +53,19 @@ class Status(Sink):
     def scored(self, scored: Scored) -> None:
         self._latest = scored
         self._frames += 1
+        self._doubted += scored.doubt is not None
         self._detect_ms += scored.detect_ms
         self._frames_with.update({self._class_names[i] for i in scored.found.class_ids.tolist()})
         self._redraw()
 
     def unseen(self, unseen: Unseen) -> None:
         self._latest = unseen
-        self.unreadable += unseen.status == "unreadable"
-        if unseen.status == "unreadable" or unseen.cause != self._blind_cause:
+        of_a_file = unseen.status == "unreadable" or unseen.frames > 0
+        if of_a_file or unseen.cause != self._blind_cause:
             console.say(f"{unseen.status.upper()}: {unseen.reason}", "red")
-        if unseen.status == "blind":
+        if of_a_file:
+            self._unseen[unseen.cause] += 1
+        else:
             self._blind_cause = unseen.cause
 
     def alert(self, alert: Alert, scored: Scored | None) -> None:
@@ -88,18 +92,32 @@ class Status(Sink):
             self._line.stop()
         self._closed = True
 
-    def conclude(self, problems: Sequence[Problem]) -> None:
+    def conclude(
+        self, problems: Sequence[Problem], passed_over: Mapping[str, int] | None = None
+    ) -> None:
         """Call when the flight has closed, with what was wrong in the end."""
-        if not (self._closed and self._frames):
+        if not self._closed:
             return
         self._tell(problems)
+        if self._frames:
+            console.say(self._summary())
+        if passed_over:
+            console.say(f"Passed over: {_listed(passed_over)}.")
+        if self._unseen:
+            console.say(f"NOT SEEN, in whole or in part: {_listed(self._unseen)}.", "red")
+
+    def _summary(self) -> str:
         found = ", ".join(f"{name} in {n}" for name, n in sorted(self._frames_with.items()))
+        if not found and self._doubted == self._frames:
+            found = "none showed the ground"
+        elif not found:
+            found = "no detections" + " in what was seen" * bool(self._doubted or self._unseen)
         counts = {"Events:": self._health.events, "Dropped": self._health.dropped}
-        counts["Could not read"] = self.unreadable
+        counts["Blind in"] = self._doubted
         rest = "".join(f" {words} {count}." for words, count in counts.items() if count)
-        console.say(
+        return (
             f"Scored {self._frames} frame{'s' * (self._frames > 1)} at "
-            f"{self._detect_ms / self._frames:.1f} ms each: {found or 'no detections'}.{rest}"
+            f"{self._detect_ms / self._frames:.1f} ms each: {found}.{rest}"
         )
 
     def say(self, text: str, style: str | None = None) -> None:
@@ -125,6 +143,7 @@ class Status(Sink):
             return Text("Waiting for the first frame")
         if isinstance(latest, Unseen):
             return Text(f"{latest.status.upper()}: {latest.cause}", "bold red")
+        clear = (f"BLIND: {latest.doubt.cause}", "bold red") if latest.doubt else ("clear", "green")
         best: dict[str, float] = {}
         for class_id, score in zip(latest.found.class_ids, latest.found.scores, strict=True):
             best.setdefault(self._class_names[class_id], float(score))
@@ -132,5 +151,9 @@ class Status(Sink):
         age = "" if latest.age_ms is None else f"age {latest.age_ms:.0f} ms  "
         return Text.assemble(
             f"frame {self._frames}  {self._health.fps:.0f} fps  {latest.detect_ms:.0f} ms  {age}",
-            (console.printable(found), "bold red") if found else ("clear", "green"),
+            (console.printable(found), "bold red") if found else clear,
         )
+
+
+def _listed(counts: Mapping[str, int]) -> str:
+    return ", ".join(f"{reason} ({count})" for reason, count in sorted(counts.items()))

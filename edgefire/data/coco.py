@@ -5,6 +5,7 @@ from __future__ import annotations
 import codecs
 import re
 from collections import defaultdict
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 
@@ -12,6 +13,7 @@ import msgspec
 
 from edgefire.data.labels import Box, SplitBuilder, labelled_size, to_shares
 from edgefire.data.layout import Layout, split_named
+from edgefire.data.pictures import warn_of_left_out
 from edgefire.errors import InputError
 from edgefire.files import read_limited
 
@@ -101,11 +103,24 @@ class CocoDataset:
                 raise InputError(f"{path}, annotations[{index}]: {error}.") from error
         for key in sorted(pictures, key=pictures.__getitem__):
             builder.add(pictures[key], boxes[key])
+        self._warn_of_unlisted(path, set(pictures.values()))
         return builder
+
+    def _warn_of_unlisted(self, path: Path, listed: set[Path]) -> None:
+        """Of the pictures beside this split's, unless another split names them."""
+        folders = {picture.parent for picture in listed}
+        rest = [item for item in self._layout.pictures if item.parent in folders]
+        rest = [item for item in rest if item not in listed]
+        others = (file for files in self._files.values() for file in files if file != path)
+        for other in others if rest else ():
+            with suppress(InputError):
+                names = {_stated(item.file_name).name for item in _decode(other).images}
+                rest = [item for item in rest if item.name not in names]
+        warn_of_left_out(rest, f"are pictures that {path.name} does not list")
 
     def _find(self, file_name: str, path: Path, split: str) -> Path:
         """The picture of this name whose place agrees best: tools write their own machine's."""
-        stated = PurePosixPath(file_name.replace("\\", "/"))
+        stated = _stated(file_name)
 
         def agreement(picture: Path) -> tuple[int, bool, bool]:
             depths = range(1, len(stated.parts) + 1)
@@ -126,6 +141,10 @@ class CocoDataset:
                 f"{len(found)} that it could be."
             )
         return found[0]
+
+
+def _stated(file_name: str) -> PurePosixPath:
+    return PurePosixPath(file_name.replace("\\", "/"))
 
 
 def _decode(path: Path) -> _File:

@@ -11,6 +11,9 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
+from edgefire.data.pictures import read_picture
+from edgefire.errors import InputError
+
 log = logging.getLogger(__name__)
 
 _SIDE = 16
@@ -52,8 +55,10 @@ def _detail(path: Path) -> NDArray[np.float32]:
     """A thumbnail without its broad shading, which any two horizons share, at unit length."""
     try:
         grey = cv2.imdecode(np.fromfile(path, np.uint8), cv2.IMREAD_REDUCED_GRAYSCALE_4)
-        small = cv2.resize(grey, (_SIDE, _SIDE), interpolation=cv2.INTER_AREA).astype(np.float32)  # type: ignore[arg-type]
-    except (OSError, cv2.error):  # whoever needs its pixels will name the damaged file
+        if grey is None:  # a kind that OpenCV does not read
+            grey = cv2.cvtColor(read_picture(path), cv2.COLOR_BGR2GRAY)
+        small = cv2.resize(grey, (_SIDE, _SIDE), interpolation=cv2.INTER_AREA).astype(np.float32)
+    except (OSError, cv2.error, InputError):  # whoever needs its pixels will name the damaged file
         return np.zeros((_SIDE, _SIDE), np.float32)
     detail = small - cv2.blur(small, (3, 3))
     detail -= detail.mean(1, keepdims=True)

@@ -16,7 +16,6 @@ from numpy.typing import NDArray
 from edgefire import scenes
 from edgefire.data.dataset import Split, is_dataset, read_split
 from edgefire.data.pictures import PICTURE_SUFFIXES, find_files, read_picture
-from edgefire.data.video import Video
 from edgefire.errors import InputError
 
 Item = TypeVar("Item")
@@ -84,6 +83,8 @@ def open_footage(data: Path, split: str) -> Iterator[Footage]:
 
 def _extract(path: Path, folder: Path) -> list[Path]:
     """Decode a video once, keeping every n-th frame; n doubles if it is longer than it said."""
+    from edgefire.data.video import Video
+
     kept: list[Path] = []
     with closing(Video(path)) as video:
         step = max(1, -(-video.stated_frames // MAX_UNLABELLED_FRAMES))

@@ -11,6 +11,7 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
+from edgefire.data.pictures import upright_size
 from edgefire.errors import InputError
 from edgefire.files import read_limited
 from edgefire.text import name_key
@@ -28,7 +29,6 @@ _NOTES = {
     "crowd": "crowd regions were left out",
     "orphaned": "label files have no picture and were left out",
 }
-_EXIF_ORIENTATION, _QUARTER_TURNS = 0x0112, (5, 6, 7, 8)
 
 # A class's name, and x1, y1, x2, y2 as shares of the picture's width and height.
 Box = tuple[str, Sequence[float]]
@@ -100,14 +100,7 @@ def to_shares(xyxy: Sequence[float], size_wh: tuple[float, float]) -> list[float
 
 def labelled_size(picture: Path, width: float, height: float) -> tuple[float, float]:
     """The size that a picture's boxes refer to: the stated one, or else the picture's own."""
-    from PIL import Image
-
-    try:
-        with Image.open(picture) as image:
-            turned = image.getexif().get(_EXIF_ORIENTATION) in _QUARTER_TURNS
-            upright = (image.height, image.width) if turned else image.size
-    except (OSError, Image.DecompressionBombError) as error:
-        raise InputError(f"Cannot read {picture}: it is damaged or not a picture.") from error
+    upright = upright_size(picture)
     if not (width > 0 and height > 0):
         return upright
     if (height, width) == upright != (width, height):

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-import os
 import re
 from collections import defaultdict
 from collections.abc import Iterable
+from functools import cached_property
 from pathlib import Path
 
-from edgefire.data.pictures import PICTURE_SUFFIXES
+from edgefire.data.folders import walk
+from edgefire.data.pictures import pictures_among, warn_of_left_out
 
 UNSPLIT = ""
 
@@ -33,13 +34,13 @@ class Layout:
     def __init__(self, root: Path) -> None:
         self.root = root
         self._by_suffix: dict[str, list[Path]] = defaultdict(list)
-        for folder, subfolders, names in os.walk(root, followlinks=True):
-            here = Path(folder)
-            looped = here.is_symlink() and any(map(here.samefile, here.parents))
-            subfolders[:] = [] if looped else [name for name in subfolders if name[0] != "."]
-            for path in (here / name for name in names if name[0] != "." and not looped):
-                self._by_suffix[path.suffix.lower()].append(path)
-        self.pictures = self.files(*PICTURE_SUFFIXES)
+        self._entries = [entry for entry in walk(root) if entry.kind not in ("hidden", "twin")]
+        for entry in self._entries:
+            self._by_suffix[entry.path.suffix.lower()].append(entry.path)
+
+    @cached_property
+    def pictures(self) -> list[Path]:
+        return pictures_among(self._entries)
 
     def files(self, *suffixes: str) -> list[Path]:
         return sorted(path for suffix in suffixes for path in self._by_suffix[suffix])
@@ -56,12 +57,16 @@ class Layout:
         by_key = {self._key(path): path for path in labels}
         paired = {picture: by_key.get(self._key(picture)) for picture in self.pictures}
         folders = {picture.parent for picture, label in paired.items() if label}
-        return {
+        kept = {
             picture: label
             for picture, label in paired.items()
             if picture.parent in folders
             or (folders and _PICTURE_FOLDERS.intersection(self._folders(picture)))
         }
+        if kept:
+            apart = [picture for picture in paired if picture not in kept]
+            warn_of_left_out(apart, "are pictures in folders with no labels")
+        return kept
 
     def _folders(self, path: Path) -> list[str]:
         return [name.lower() for name in path.parts[len(self.root.parts) : -1]]

@@ -16,6 +16,7 @@ from edgefire.data.labels import (
     to_shares,
 )
 from edgefire.data.layout import Layout, split_named
+from edgefire.data.pictures import warn_of_left_out
 from edgefire.errors import InputError
 from edgefire.files import read_limited
 
@@ -49,6 +50,8 @@ class VocDataset:
         if not self._pictures:
             for picture in self._labels:
                 self._pictures.setdefault(layout.split_of(picture), []).append(picture)
+        listed = {picture for pictures in self._pictures.values() for picture in pictures}
+        warn_of_left_out(sorted(self._labels.keys() - listed), "are pictures in no split's list")
         self.splits = list(self._pictures)
 
     def read(self, split: str) -> SplitBuilder:

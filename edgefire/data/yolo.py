@@ -2,19 +2,24 @@
 
 from __future__ import annotations
 
+import logging
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import takewhile
 from pathlib import Path, PurePosixPath
 
 import msgspec
 
 from edgefire.data.labels import MAX_OVERSHOOT, Box, SplitBuilder, read_lines
 from edgefire.data.layout import Layout, split_named
-from edgefire.data.pictures import find_files
+from edgefire.data.pictures import find_files, warn_of_left_out
 from edgefire.errors import InputError
 from edgefire.text import name_key, read_yaml
 
 YAML_SUFFIXES = (".yaml", ".yml")
+_NAMES = ("classes.txt", "labels.txt")
+
+log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -70,15 +75,21 @@ class ListedDataset:
         self.splits = list(self._entries)
 
     def read(self, split: str) -> SplitBuilder:
+        stated = [entry for entries in self._entries.values() for entry in entries]
+        paths = _Paths(stated, self._roots, self._path)
         pictures = [
             picture
             for entry in self._entries[split]
-            for picture in _list_pictures(_resolve(entry, self._roots, self._path), self._roots)
+            for picture in _list_pictures(paths.find(entry), self._roots)
         ]
         folders = {folder: _label_files(folder) for folder in {item.parent for item in pictures}}
-        return _build(
-            [(item, folders[item.parent].get(item.stem)) for item in pictures], self._names
-        )
+        pairs = [(item, folders[item.parent].get(item.stem)) for item in pictures]
+        builder = _build(pairs, self._names)
+        if all(paths.find(entry).is_dir() for entry in self._entries[split]):
+            apart = {p for at, files in folders.items() for p in files.values() if p.parent != at}
+            unused = apart - {labels for _, labels in pairs}
+            builder.counts["orphaned"] = sum(path.name.lower() not in _NAMES for path in unused)
+        return builder
 
 
 class FolderDataset:
@@ -88,9 +99,7 @@ class FolderDataset:
         root = layout.root
         self._root, self._labels = root, layout.pair(layout.files(".txt"))
         sources = layout.files(".names", ".labels") + [
-            path
-            for path in layout.files(".txt")
-            if path.name.lower() in ("classes.txt", "labels.txt")
+            path for path in layout.files(".txt") if path.name.lower() in _NAMES
         ]
         # One split's folder can be named alone, with the dataset's YAML file above it.
         places = [root, root.resolve().parent] if split_named(root.resolve().name) else [root]
@@ -108,6 +117,10 @@ class FolderDataset:
     def read(self, split: str) -> SplitBuilder:
         if self._lists:
             pictures = _list_pictures(self._lists[split], [self._root])
+            lines = (line for path in self._lists.values() for line in read_lines(path))
+            listed = {_parts(line)[-1] for line in lines if _parts(line)}
+            unlisted = [picture for picture in self._labels if picture.name not in listed]
+            warn_of_left_out(unlisted, "are pictures in no split's list")
         else:
             pictures = [picture for picture, found in self._split_of.items() if found == split]
         return _build([(picture, self._labels.get(picture)) for picture in pictures], self._names)
@@ -150,30 +163,60 @@ def _stated_names(path: Path) -> list[str]:
     return names
 
 
-def _resolve(entry: str, roots: list[Path], named_in: Path) -> Path:
-    """Find a path that was written on another machine, by dropping its leading folders.
+def _parts(entry: str) -> tuple[str, ...]:
+    return PurePosixPath(entry.strip().replace("\\", "/")).parts
 
-    Roboflow writes `../valid/images` and `project/valid/images` for `valid/images`. The last two
-    parts always stay: `images` alone could be the folder that holds every split.
+
+class _Paths:
+    """Finds paths that were written on another machine, by dropping their leading folders.
+
+    Roboflow writes `../valid/images` and `project/valid/images` for `valid/images`. Only folders
+    that all of a file's paths begin with can go, or `night/images/val` would become `images/val`.
+    The last two parts always stay: `images` alone could be the folder that holds every split.
     """
-    parts = PurePosixPath(entry.strip().replace("\\", "/")).parts
-    tails = [
-        Path(*parts[start:])
-        for start in range(len(parts))
-        if len(parts) - start >= 2 or set(parts[:start]) <= {".."}
-    ]
-    tried = list(dict.fromkeys(root / tail for tail in tails or [Path()] for root in roots))
-    for path in tried:
-        if path.exists():
-            return path
-    raise InputError(f"{named_in} names '{entry}', which is none of: {', '.join(map(str, tried))}")
+
+    def __init__(self, entries: Sequence[str], roots: list[Path], named_in: Path) -> None:
+        self._roots, self._named_in = roots, named_in
+        stated = set(map(_parts, entries))
+        shared = takewhile(lambda parts: len(set(parts)) == 1, zip(*stated, strict=False))
+        self._shared = len(list(shared))
+        self._alone = len(stated) == 1 and named_in.suffix.lower() in YAML_SUFFIXES
+        self._own_names = {root.resolve().name for root in roots}
+        self._warned = False
+
+    def find(self, entry: str) -> Path:
+        parts, tried = _parts(entry), []
+        for start in range(max(len(parts), 1)):
+            dropped = parts[:start]
+            plain = set(dropped) <= {".."} or dropped[-1] in self._own_names
+            if not (set(dropped) <= {".."} or len(parts) - start >= 2):
+                break
+            if not (plain or self._may_drop(dropped)):
+                continue
+            for path in (root.joinpath(*parts[start:]) for root in self._roots):
+                tried.append(str(path))
+                if not path.exists():
+                    continue
+                if not (plain or self._warned):
+                    self._warned = True
+                    log.warning("%s names '%s', which is read as %s.", self._named_in, entry, path)
+                return path
+        places = ", ".join(dict.fromkeys(tried))
+        raise InputError(f"{self._named_in} names '{entry}', which is none of: {places}")
+
+    def _may_drop(self, folders: tuple[str, ...]) -> bool:
+        if len(folders) > self._shared:
+            return False
+        if folders[0] == "/" or folders[0].endswith(":"):
+            return True
+        return not (self._alone or any(root.joinpath(*folders).exists() for root in self._roots))
 
 
 def _list_pictures(path: Path, roots: list[Path]) -> list[Path]:
     if path.is_dir():
         return find_files(path)
-    lines = read_lines(path)
-    return [_resolve(line, [path.parent, *roots], path) for line in lines if line.strip()]
+    lines = [line for line in read_lines(path) if line.strip()]
+    return list(map(_Paths(lines, [path.parent, *roots], path).find, lines))
 
 
 def _label_files(folder: Path) -> dict[str, Path]:

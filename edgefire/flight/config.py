@@ -14,6 +14,7 @@ from pathlib import Path
 from typing import Annotated, Any, get_args
 
 from edgefire.errors import InputError
+from edgefire.files import at_home
 from edgefire.runtime.defaults import DEFAULT_CONF, DEFAULT_IOU
 
 SOURCE, SIGHT, ALERTS, PLACES = "What to watch", "Seeing", "Alerts", "Locating"
@@ -149,6 +150,8 @@ class FlightConfig:
                 object.__setattr__(self, name, os.environ.get(option.envvar) or None)
         if self.sources and self.camera is not None:
             raise InputError("Name pictures, videos or folders, or else pass --camera.")
+        if self.camera:
+            object.__setattr__(self, "camera", os.path.expanduser(self.camera))  # noqa: PTH111
         if self.mount_deg is None and self.stabilized:
             raise InputError(
                 "--stabilized needs --mount, for the angle that the camera is held at."
@@ -197,7 +200,7 @@ def _checked(name: str, value: Any, kind: Any, option: Option) -> Any:
             )
     if kind in (Sequence[Path], Sequence[str]):
         items = [value] if isinstance(value, str | os.PathLike) else value
-        return tuple(map(get_args(kind)[0], items))
+        return tuple(map(at_home if kind == Sequence[Path] else str, items))
     if kind == Path | None:
-        return Path(value)
+        return at_home(value)
     return str(value) if kind in (str, str | None) else value

@@ -12,6 +12,7 @@ from dataclasses import dataclass, field
 from datetime import datetime, timezone
 from typing import Any, Literal
 
+from edgefire.flight.doubt.judge import Doubt
 from edgefire.flight.sources.capture import Source
 from edgefire.runtime.detections import Detections
 from edgefire.runtime.frame import Frame
@@ -124,6 +125,7 @@ class Scored:
     dropped: int = 0  # a camera's frames that a newer one has replaced, so far
     age_ms: float | None = None  # of a live frame, when its result was ready
     recovered_after_s: float | None = None  # on the first frame after a blind period
+    doubt: Doubt | None = None  # why it is no proof if nothing was found
     at_s: float = _now()
 
 
@@ -135,7 +137,10 @@ class Unseen:
     status: Literal["unreadable", "blind"]
     reason: str
     cause: str = "unreadable file"  # a few fixed words, short enough for the pilot
-    blind_s: float = 0.0  # since a frame was last scored
+    blind_s: float = 0.0  # since a frame was last seen
+    from_s: float | None = None  # into a video, for a stretch of one
+    to_s: float | None = None  # None with a `from_s`: up to an end that the file does not state
+    frames: int = 0  # of a file that were scored all the same, each with its `Scored.doubt`
     at_s: float = _now()
 
 

@@ -13,7 +13,7 @@ import logging
 import math
 import threading
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -24,6 +24,8 @@ from edgefire.errors import EdgefireError, InputError
 from edgefire.flight.alerts.alerter import Alerter
 from edgefire.flight.alerts.labels import alert_labels
 from edgefire.flight.config import OPTIONS, FlightConfig
+from edgefire.flight.doubt.life import FROZEN
+from edgefire.flight.doubt.motion import Motion
 from edgefire.flight.events import TEST_EVENT, Alert, Health, Problem, Scored, Unseen
 from edgefire.flight.health import Monitor
 from edgefire.flight.locate.sighting import Locator
@@ -46,6 +48,7 @@ CANNOT_START, _CRASHED = "cannot start", "run failed"
 _FED = "the program"
 _SIGHT_OPTIONS = "conf iou imgsz device second_look second_look_model tile tile_scale"
 _TICK_S = 0.05
+_REFRESH_AFTER_S = 10.0  # of a frozen picture
 _LAST_FRAME_S = 3.0  # how long a stop waits for the frame in hand
 
 _log = logging.getLogger(__name__)
@@ -110,6 +113,21 @@ class Flight:
     def problems(self) -> tuple[Problem, ...]:
         """What is wrong now. After `close`, what was wrong in the end."""
         return self._monitor.problems()
+
+    @property
+    def unseen(self) -> int:
+        """How many files and stretches of video were not seen. Sinks are told which, and why."""
+        return self._watch.unseen
+
+    @property
+    def passed_over(self) -> Mapping[str, int]:
+        """How many files in the folders needed no look, by reason."""
+        return self._source.passed_over if self._source else {}
+
+    @property
+    def folder(self) -> Path | None:
+        """This flight's, below `out`, once it could be made."""
+        return self._setup.folder
 
     @property
     def hung(self) -> bool:
@@ -241,9 +259,12 @@ class Flight:
         poses = poses or open_poses(config, telemetry if self.live else None)
         guarded = Poses(poses, self._monitor.complain)
         alerter = Alerter(labels, Locator(rig, terrain), guarded, config.confirm)
-        self._watch = Watch(sight, alerter, self._monitor, self._outputs, rig.latency_s or 0.0)
+        latency_s = rig.latency_s or 0.0
+        self._watch = Watch(
+            sight, alerter, self._monitor, self._outputs, Motion(guarded), latency_s
+        )
         registry.open_records(setup, self._outputs)
-        self.folder = setup.folder  # this flight's, below `out`
+        self._setup = setup
         self._outputs.begin(sight.class_names)
 
     def _spawn(self, name: str, work: Callable[[], None]) -> None:
@@ -262,7 +283,7 @@ class Flight:
                 elif source.live:
                     self._monitor.silence = item
                 else:
-                    self._outputs.unseen(item)
+                    self._watch.miss(item)
                 if not source.live:
                     self._send_test()
                     self._outputs.wait_for_room()
@@ -279,11 +300,13 @@ class Flight:
     def _score(self, capture: Capture, source: FrameSource) -> bool:
         """A live flight bears with a detector's faults for a while."""
         try:
-            self._watch.score(capture)
+            doubt = self._watch.score(capture).doubt
         except EdgefireError:
             if source.live and self._watch.failing and not self._watch.hopeless:
                 return False
             raise
+        if doubt and doubt.cause == FROZEN and doubt.for_s >= _REFRESH_AFTER_S:
+            source.refresh()
         if source.live:
             self._watch.search(source.spare_s())
         return True

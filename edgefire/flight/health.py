@@ -27,7 +27,7 @@ class Monitor:
     """`silence` is why no frames come, until the source gives a better reason."""
 
     def __init__(self, outputs: Dispatcher, live: bool, silence: Unseen) -> None:
-        self._outputs, self._live = outputs, live
+        self._outputs, self.live = outputs, live
         self.silence = silence
         self.health = Health("starting")  # as last reported
         self._next = self.health  # as it will be reported
@@ -38,6 +38,7 @@ class Monitor:
         self._busy_since_s = math.inf
         self._blind = False
         self._fault: Unseen | None = None  # the detector's, on the latest frame
+        self._doubt: Unseen | None = None  # about the latest frame's picture
         self._problems: dict[ProblemKind, tuple[Problem, float]] = {}  # and when it was last met
 
     def begin(self) -> None:
@@ -53,12 +54,15 @@ class Monitor:
         finally:
             self._busy_since_s = math.inf
 
-    def saw(self, age_s: float) -> float | None:
+    def saw(self, age_s: float, doubt: Unseen | None = None) -> float | None:
         """A result is ready. Returns the time without sight that it ends, if any."""
         with self._lock:
             now_s, recovered_after_s = time.monotonic(), None
-            # A result that took too long still counts for its fires, but not as sight.
-            if age_s < BLIND_AFTER_S:
+            # A doubted or late result still counts for its fires, but not as sight.
+            self._doubt = doubt
+            if doubt:
+                self._seen_s = min(self._seen_s, now_s - min(doubt.blind_s, BLIND_AFTER_S))
+            elif age_s < BLIND_AFTER_S:
                 if self._blind or self._fault:
                     recovered_after_s = now_s - self._seen_s
                 if self._blind:
@@ -78,7 +82,7 @@ class Monitor:
                 events=events,
                 unlocated=unlocated,
             )
-            if not self._live:
+            if not self.live:
                 self._report(replace(self._next, state="watching"))
 
     def fault(self, label: str, reason: str, cause: str) -> None:
@@ -106,7 +110,7 @@ class Monitor:
                     self._blind, self._reported_s = True, -math.inf
                     self._outputs.unseen(unseen)
                     health = replace(health, state="blind", cause=unseen.cause)
-            elif health.frames and self._seen_s - self._recovered_s >= STEADY_AFTER_S:
+            elif health.frames and self._is_steady():
                 health = replace(health, state="watching", cause=None)
             self._report(health)
 
@@ -115,11 +119,16 @@ class Monitor:
         with self._lock:
             self._report(replace(self._next, state="stopped", cause=cause))
 
+    def _is_steady(self) -> bool:
+        return not self._doubt and self._seen_s - self._recovered_s >= STEADY_AFTER_S
+
     def _own_problems(self) -> list[Problem]:
-        since_s = time.monotonic() - _PROBLEM_LASTS_S if self._live else -math.inf
+        since_s = time.monotonic() - _PROBLEM_LASTS_S if self.live else -math.inf
         return [problem for problem, met_s in self._problems.values() if met_s > since_s]
 
     def _why_blind(self, now_s: float) -> Unseen:
+        if self._doubt and now_s - self._doubt.at_s < BLIND_AFTER_S:
+            return self._doubt
         slow = self._recent_s and self._recent_s[-1] > self._seen_s and self._busy_since_s < now_s
         if slow or now_s - self._busy_since_s > BLIND_AFTER_S / 2:
             reason = f"The detector is stuck, or needs over {BLIND_AFTER_S:.0f} s for a frame."

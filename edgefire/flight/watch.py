@@ -9,7 +9,10 @@ from typing import Protocol
 
 from edgefire.errors import DetectorFault, EdgefireError
 from edgefire.flight.alerts.alerter import Alerter
-from edgefire.flight.events import Problem, Scored
+from edgefire.flight.doubt.judge import DAMAGED, Doubt, Judge, judge_photo
+from edgefire.flight.doubt.motion import Motion
+from edgefire.flight.doubt.stretches import Stretches
+from edgefire.flight.events import Problem, Scored, Unseen
 from edgefire.flight.health import Monitor
 from edgefire.flight.outputs.dispatch import Dispatcher
 from edgefire.flight.sources.capture import Capture, Source
@@ -40,11 +43,14 @@ class Watch:
         alerter: Alerter,
         monitor: Monitor,
         outputs: Dispatcher,
+        motion: Motion,
         latency_s: float = 0.0,
     ) -> None:
         self._sight, self._alerter, self._monitor = sight, alerter, monitor
         self._outputs, self._latency_s = outputs, latency_s
         self._source: Source | None = None
+        self._motion, self._judge, self._stretches = motion, Judge(), Stretches()
+        self.unseen = 0  # files, and stretches of them
         self._alerting = threading.Lock()
         self._faults, self._first_fault_s = 0, math.inf  # of those in a row
 
@@ -66,7 +72,12 @@ class Watch:
             seen = self._look(capture)
             detect_ms = (time.monotonic() - started_s) * 1000
             with self._alerting:
-                return self._tell(capture, seen, detect_ms)
+                return self._tell(capture, seen, self._doubt(capture), detect_ms)
+
+    def miss(self, unseen: Unseen) -> None:
+        """A file, or a stretch of one, that gave no frame."""
+        with self._alerting:
+            self._name([*self._stretches.finish(), unseen])
 
     def search(self, spare_s: float) -> None:
         """The frame itself has been scored, so a fault here is not blindness."""
@@ -82,13 +93,28 @@ class Watch:
         if self._alerting.acquire(timeout=1):
             for alert in self._alerter.finish():
                 self._outputs.alert(alert, None)
+            self._name(self._stretches.finish())
             self._alerting.release()
+
+    def _name(self, parts: list[Unseen]) -> None:
+        for unseen in parts:
+            self.unseen += 1
+            self._outputs.unseen(unseen)
+
+    def _doubt(self, capture: Capture) -> Doubt | None:
+        if capture.source.kind == "photo":
+            return judge_photo(capture.frame)
+        doubt = self._judge(capture.frame, capture.time_s, lambda: self._motion(capture))
+        return Doubt(DAMAGED) if capture.coding and capture.coding.damaged else doubt
 
     def _look(self, capture: Capture) -> Seen:
         source = capture.source
         try:
             if self._source not in (None, source):
                 self._sight.forget()
+            # A frozen camera that has reconnected does not start with a clean sheet.
+            if source is not self._source and source.kind != "camera":
+                self._judge = Judge(self._monitor.live)
             self._source = source
             if source.kind == "photo":
                 seen = self._sight.look(capture.frame)
@@ -106,7 +132,13 @@ class Watch:
             self._monitor.complain(Problem("second look", text))
         return seen
 
-    def _tell(self, capture: Capture, seen: Seen, detect_ms: float) -> Scored:
+    def _tell(self, capture: Capture, seen: Seen, doubt: Doubt | None, detect_ms: float) -> Scored:
+        label, blind = capture.source.label, None
+        if not self._monitor.live:
+            self._name(self._stretches.add(capture, doubt))
+        elif doubt:
+            reason = f"The picture from {label} {doubt.words}."
+            blind = Unseen(label, "blind", reason, doubt.cause, doubt.for_s)
         findings = self._alerter.observe(capture, seen.found)
         age_s = None if capture.arrived_s is None else time.monotonic() - capture.arrived_s
         scored = Scored(
@@ -124,7 +156,8 @@ class Watch:
             aircraft=findings.aircraft,
             dropped=capture.dropped,
             age_ms=None if age_s is None else round((age_s + self._latency_s) * 1000, 1),
-            recovered_after_s=self._monitor.saw(age_s or 0.0),
+            recovered_after_s=self._monitor.saw(age_s or 0.0, blind),
+            doubt=doubt,
         )
         self._outputs.scored(scored)
         self._monitor.count(scored, self._alerter.count, self._alerter.unlocated)

@@ -29,7 +29,7 @@ def read(root, yaml=YAML, labels=LABELS, name="a.jpg", encoding="utf-8"):
         {"labels": "0 0.5 0.5 0.2 0.4\n1 0.249 0.25 0.502 0.5\n0 0.1 0.1 0 0\n"},
         {"name": "fumée 1.v2.JPG"},
         {"yaml": "\ufeffVal: ..\\valid\\images\r\nNames:\r\n  1: smoke\r\n  0: fire"},
-        {"yaml": "val: project/valid/images\nnames: ['fire', 'smoke']"},
+        {"yaml": "train: old/train/images\nval: old/valid/images\nnames: ['fire', 'smoke']"},
         {"yaml": "path: /elsewhere/set\nvalid: [valid/images]\ntest:\nnames: [fire, smoke]"},
         {"yaml": "val: C:\\Users\\me\\set\\valid\\images\nnames: [fire, smoke]"},
         {"yaml": "val: list.txt\nnames: [fire, smoke]"},

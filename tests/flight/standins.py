@@ -132,7 +132,7 @@ class FakeCamera:
     """Its own opener. `picture` maps a frame's number to pixels, or is None while unplugged."""
 
     def __init__(self, picture=None, fps=50.0):
-        self.picture, self.fps, self.count = picture, fps, 0
+        self.picture, self.fps, self.count, self.coding = picture, fps, 0, None
 
     def __call__(self, spec):
         return self
@@ -175,7 +175,7 @@ class Feeder:
     """A fed flight whose every `burn` is a new fire, at a place of its own."""
 
     def __init__(self, **options):
-        self._boxes, self._count, self._pixels = (), 0, ground((64, 96))
+        self._boxes, self._count = (), 0
         sight = Seeing(lambda frame: found(*self._boxes))
         self.flight = Flight(sight=sight, confirm=0, **options)
 
@@ -189,14 +189,16 @@ class Feeder:
     def burn(self):
         self._boxes, self._count = [(40, 20, 46, 26)], self._count + 1
         view = {"height_m": 100, "pitch_deg": -90, "yaw_deg": 0, "hfov_deg": 60}
-        self.flight.feed(self._pixels, 60 * self._count, Pose(45 + self._count / 100, 7, **view))
+        self._feed(60 * self._count, Pose(45 + self._count / 100, 7, **view))
         self._boxes = ()
 
     def watch_until(self, condition, seconds=60):
         """Sees nothing meanwhile, which keeps the flight from going blind."""
-        return wait_for(
-            lambda: self.flight.feed(self._pixels, 60 * self._count + 1) and condition(), seconds
-        )
+        return wait_for(lambda: self._feed(60 * self._count + 1) and condition(), seconds)
+
+    def _feed(self, time_s, pose=None):
+        pixels = np.random.default_rng(time_s).integers(0, 256, (8, 12, 3), np.uint8)
+        return self.flight.feed(pixels.repeat(8, 0).repeat(8, 1), time_s, pose)
 
     def has_problem(self, words):
         return any(words in problem.text for problem in self.flight.problems)

@@ -10,8 +10,6 @@ from edgefire.cli import systemd
 from edgefire.errors import DetectorFault
 from edgefire.flight import health
 from edgefire.flight.sources.camera import CameraFeed
-from edgefire.flight.sources.freshness import FLAT, FROZEN, Freshness
-from edgefire.runtime.frame import Frame
 from tests.flight import servers
 from tests.flight.standins import (
     Collector,
@@ -33,25 +31,6 @@ def moving(count):
 def grainy(pixels, seed):
     grain = np.random.default_rng(seed).normal(0, 2, GROUND.shape[:2])[..., None]
     return np.clip(pixels + grain + np.zeros(3), 0, 255).astype(np.uint8)
-
-
-@pytest.mark.parametrize(
-    ("picture", "fault"),
-    [
-        (moving, None),
-        (lambda n: grainy(GROUND, n), None),  # on a tripod
-        (lambda n: grainy(4, n), None),  # at night
-        (lambda n: grainy(200, n), FLAT),
-        (lambda n: GROUND, FROZEN),
-        (lambda n: moving(n % 4), FROZEN),  # a driver that cycles its buffers
-        (lambda n: 0 * GROUND, FROZEN),
-        (lambda n: grainy(GROUND, n // 10), FROZEN),  # an encoder's key frames of one picture
-    ],
-)
-def test_freshness(picture, fault):
-    freshness = Freshness()
-    faults = [freshness.fault(Frame(picture(n))) for n in range(30)]
-    assert set(faults[8:]) == {fault}
 
 
 @pytest.fixture

@@ -27,7 +27,11 @@ def test_unreadable_files_are_named_and_the_rest_is_scored(run, fire_video, tmp_
     lines = [json.loads(line) for line in result.stdout.splitlines()]
     skipped = [line for line in lines if line["status"] != "ok"]
     assert result.returncode == 2
-    assert [line["source"] for line in skipped] == ["half.jpg", "cut.avi", "absent.mp4"]
+    assert list(dict.fromkeys(line["source"] for line in skipped)) == [
+        "half.jpg",
+        "cut.avi",
+        "absent.mp4",
+    ]
     assert all("detections" not in line and line["source"] in result.stderr for line in skipped)
     assert [line["frame"] for line in lines] == list(range(len(lines)))
     assert [[d["label"] for d in line["detections"]] for line in lines[-2:]] == [["fire"], []]

@@ -49,7 +49,7 @@ def test_alerts_go_on_when_the_log_cannot_be_written():
 
 
 def test_alerts_and_the_latest_lines_are_written_whole_when_the_disk_is_back(tmp_path, monkeypatch):
-    monkeypatch.setattr(recording, "_RETRY_AFTER_S", 0)
+    monkeypatch.setattr(recording, "RETRY_AFTER_S", 0)
     monkeypatch.setattr(recording, "_MENDED_AFTER_S", 0)
     lines, room, write = LineFile(FileIO(tmp_path / "log", "w"), "the log", True), [12], os.write
 

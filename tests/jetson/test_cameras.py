@@ -3,13 +3,14 @@
 import json
 import logging
 import subprocess
+from unittest.mock import Mock
 
 import cv2
 import pytest
 
 from edgefire import InputError
 from edgefire.board import Board
-from edgefire.flight.sources import devices, gstreamer
+from edgefire.flight.sources import devices, gstreamer, stream
 from tests.gpu.tools import need_folder
 
 RED = "videotestsrc pattern=red ! video/x-raw,width=320,height=180"
@@ -73,7 +74,7 @@ def test_a_live_run_reads_a_real_pipeline(tmp_path):
         [edgefire, "run", "--camera", camera, *options], cwd=tmp_path, text=True, timeout=120
     )
     lines = [json.loads(line) for line in output.splitlines()]
-    assert [line["width"] for line in lines if line["status"] == "ok"] == [320] * 3
+    assert [line["width"] for line in lines if "source_frame" in line] == [320] * 3
 
 
 @pytest.mark.parametrize("spec", ["csi:0", RED])
@@ -105,6 +106,7 @@ def test_a_jetson_tries_its_decoder_first_and_says_if_it_fails(
             self.get = lambda property_id: 30
 
     monkeypatch.setattr(cv2, "VideoCapture", Capture)
+    monkeypatch.setattr(stream, "Stream", lambda url, *_: opened.append(url) or Mock(opened=True))
     monkeypatch.setattr(gstreamer, "is_available", lambda: True)
     monkeypatch.setattr(gstreamer, "find_fault", lambda pipeline: None)
     monkeypatch.setattr(devices, "read_board", lambda: Board("Orin", None, None, None))

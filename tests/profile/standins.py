@@ -112,6 +112,8 @@ def steady_feed(**behaviour):
 class SteadyCamera:
     """A frame every `1 / fps` seconds, each of which takes `decode_ms` of CPU time."""
 
+    coding = None
+
     def __init__(self, fps=50, decode_ms=0, frames=10**6):
         self.fps, self._decode_ms, self._frames = fps, decode_ms, frames
         self._start, self._count = time.perf_counter(), 0

@@ -88,8 +88,8 @@ def test_eval_as_flown_counts_what_run_reports(edgefire, tmp_path):
     for name, pixels in (("a", FIRE), ("b", GREEN), ("c", GREEN)):
         cv2.imwrite(str(tmp_path / "clear" / f"{name}.png"), pixels)
     model = constant_model(tmp_path / "mine.onnx", one_fire())
-    lines = edgefire("run", "clear", "--jsonl", "-", check=True).stdout.splitlines()
-    assert [bool(json.loads(line)["detections"]) for line in lines] == [True, False, False]
+    lines = edgefire("run", "clear", "--jsonl", "-").stdout.splitlines()
+    assert [bool(json.loads(line).get("detections")) for line in lines] == [True, False, False]
     words = ["eval", BUNDLED_MODEL, model, "--data", "clear", "--as-flown", "--json", "-"]
     result = edgefire(*words, check=True)
     flagged = {

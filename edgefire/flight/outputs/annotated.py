@@ -5,16 +5,23 @@ from __future__ import annotations
 import itertools
 from collections.abc import Sequence
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import cv2
+import numpy as np
+from numpy.typing import NDArray
 
-from edgefire.data.video import name_for_opencv
 from edgefire.files import prepare_folder
 from edgefire.flight.drawing import draw
 from edgefire.flight.events import Scored
 from edgefire.flight.outputs.recording import Recording, check_room
 from edgefire.flight.sources.capture import Source
 from edgefire.runtime.frame import Frame
+
+if TYPE_CHECKING:
+    from edgefire.flight.outputs.mp4 import Mp4
+
+_KEPT_SUFFIXES = (".bmp", ".jpeg", ".jpg", ".png", ".tif", ".tiff", ".webp")
 
 
 class Annotated(Recording):
@@ -28,7 +35,7 @@ class Annotated(Recording):
         self._wants_video = video
         self._folder = folder
         self._class_names: Sequence[str] = ()
-        self._video: cv2.VideoWriter | None = None
+        self._video: Mp4 | None = None
         self._recording: tuple[Source, tuple[int, int]] | None = None
         self.last_path: Path | None = None
 
@@ -44,27 +51,33 @@ class Annotated(Recording):
         source = scored.source
         pixels = draw(frame, scored.found, self._class_names, scored.events)
         if source.kind == "photo":
-            path = self._claim(source.name)
-            path.write_bytes(cv2.imencode(path.suffix, pixels)[1].tobytes())
+            self._save_photo(pixels, source.name)
             return
         size_wh = (frame.width, frame.height)
         if self._video is None or self._recording != (source, size_wh):
+            from edgefire.flight.outputs.mp4 import Mp4
+
             self._release()
-            path = self._claim(source.name.with_suffix(".mp4"))
-            codec = cv2.VideoWriter.fourcc(*"mp4v")
-            self._video = cv2.VideoWriter(
-                name_for_opencv(path.absolute()), codec, source.fps, size_wh
-            )
+            self._video = Mp4(self._claim(source.name.with_suffix(".mp4")), source.fps, size_wh)
             self._recording = (source, size_wh)
-            if not self._video.isOpened():
-                path.unlink(missing_ok=True)
-                raise OSError(f"OpenCV cannot encode {path} at {size_wh[0]}x{size_wh[1]}")
         self._video.write(pixels)
 
+    def _save_photo(self, pixels: NDArray[np.uint8], name: Path) -> None:
+        kept = name.suffix.lower() in _KEPT_SUFFIXES
+        path = self._claim(name if kept else name.with_suffix(".jpg"))
+        try:
+            done, encoded = cv2.imencode(path.suffix, pixels)
+            if not done:
+                raise OSError(f"OpenCV cannot encode {path}")
+            path.write_bytes(encoded.tobytes())
+        except OSError:
+            path.unlink()
+            raise
+
     def _release(self) -> None:
-        if self._video is not None:
-            self._video.release()
-            self._video = None
+        video, self._video = self._video, None
+        if video:
+            video.close()
 
     def _claim(self, name: Path) -> Path:
         """Create `name`, or the first of `name-2`, `name-3`, ... that is free."""

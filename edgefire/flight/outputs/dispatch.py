@@ -191,7 +191,7 @@ class Dispatcher:
 
     def unseen(self, unseen: Unseen) -> None:
         for mailbox in self._taking("unseen"):
-            mailbox.post("unseen", unseen, vital=unseen.status == "unreadable")
+            mailbox.post("unseen", unseen, vital=unseen.status == "unreadable" or unseen.frames > 0)
 
     def health(self, health: Health) -> None:
         """Every sink gets it, which is also its cue to say what is wrong with it."""

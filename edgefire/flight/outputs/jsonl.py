@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+import itertools
 import json
+import logging
 import os
+import shutil
 import stat
 import sys
 import time
@@ -13,7 +16,8 @@ from io import FileIO
 from pathlib import Path
 from typing import Any
 
-from edgefire.files import prepare_folder
+from edgefire.errors import InputError
+from edgefire.files import atomic_path, prepare_folder
 from edgefire.flight.events import Scored, Unseen, utc
 from edgefire.flight.outputs.recording import Recording
 from edgefire.flight.outputs.registry import Setup
@@ -23,6 +27,8 @@ from edgefire.runtime.detections import Detections
 JSONL_FORMAT = 1
 _BACKLOG_LINES = 2000
 _SYNC_EVERY_S = 1.0
+
+_log = logging.getLogger(__name__)
 
 
 def open_sinks(setup: Setup) -> Iterator[Sink]:
@@ -77,7 +83,10 @@ class LineFile(Recording):
 
 
 class JsonLines(LineFile):
-    """A `path` of - is stdout. A camera's lines cannot be made again, so a live run appends."""
+    """A `path` of - is stdout. A camera's lines cannot be made again, so a live run appends.
+
+    A file run sets an earlier log aside, but not before it has scored a frame.
+    """
 
     def __init__(
         self,
@@ -86,11 +95,15 @@ class JsonLines(LineFile):
         live: bool,
         reader_left: Callable[[], None] | None = None,
     ) -> None:
+        self._earlier = path if _holds_a_log(path) and not live else None
         super().__init__(_open(path, live), "the JSON Lines", live, reader_left)
+        self._held: list[dict[str, Any]] = []  # until `_earlier` has been set aside
         self._class_names = class_names
         self._lines = 0
 
     def scored(self, scored: Scored) -> None:
+        if earlier := self._earlier:
+            self.attempt(lambda: self._set_aside(earlier))
         detections = self._rows(scored.found)
         for index, event in scored.events.items():
             detections[index]["event"] = event.id
@@ -102,6 +115,14 @@ class JsonLines(LineFile):
             "height": scored.size_hw[0],
             "detections": detections,
         }
+        if (doubt := scored.doubt) and detections:
+            fields["doubt"] = doubt.cause
+        elif doubt:
+            del fields["detections"]
+            fields |= {"status": "blind", "reason": f"The picture {doubt.words}."}
+            fields |= {"cause": doubt.cause, "blind_s": round(doubt.for_s, 2)}
+        if scored.source.kind == "video":
+            fields["time_s"] = round(scored.time_s, 3)
         if len(scored.doubted):
             fields["doubted"] = self._rows(scored.doubted)
         if scored.unjudged:
@@ -115,8 +136,15 @@ class JsonLines(LineFile):
         self._add_line(fields, scored.at_s)
 
     def unseen(self, unseen: Unseen) -> None:
-        fields = {"source": unseen.label, "status": unseen.status, "reason": unseen.reason}
-        blind = {"cause": unseen.cause, "blind_s": round(unseen.blind_s, 2)}
+        if unseen.frames:  # each has had its line
+            return
+        fields: dict[str, Any] = {
+            "source": unseen.label,
+            "status": unseen.status,
+            "reason": unseen.reason,
+        }
+        fields |= {"cause": unseen.cause, **stretch_fields(unseen)}
+        blind = {"blind_s": round(unseen.blind_s, 2)}
         self._add_line(fields | blind if unseen.status == "blind" else fields, unseen.at_s)
 
     def _rows(self, found: Detections) -> list[dict[str, Any]]:
@@ -133,18 +161,56 @@ class JsonLines(LineFile):
     def _add_line(self, fields: dict[str, Any], at_s: float) -> None:
         stamp = {"time": utc(at_s)} if self._live else {}
         line = {"frame": self._lines, **fields, **stamp, "format": JSONL_FORMAT}
-        self.add(line, vital="alerts" in fields)
         self._lines += 1
+        if self._earlier:
+            self._held.append(line)
+        else:
+            self.add(line, vital="alerts" in fields)
+
+    def _set_aside(self, path: Path) -> None:
+        """By copying, so that links to the log and its owner stay as they are."""
+        names = (path.with_name(f"{path.name}.~{number}~") for number in itertools.count(1))
+        aside = next(name for name in names if not os.path.lexists(name))
+        with atomic_path(aside) as scratch:
+            shutil.copy2(path, scratch)
+        _log.info("The earlier %s is kept as %s.", path.name, aside.name)
+        self._stream.truncate(0)
+        self._earlier = None
+        for line in self._held:
+            self.add(line)
+
+    def _release(self) -> None:
+        if self._earlier and not self.problem():
+            _log.warning("No frame was scored, so %s is left as it was.", self._earlier.name)
+        super()._release()
 
 
-def _open(path: Path, append: bool) -> FileIO:
+def stretch_fields(unseen: Unseen) -> dict[str, float | None]:
+    if unseen.from_s is None:
+        return {}
+    return {"from_s": round(unseen.from_s, 3), "to_s": unseen.to_s and round(unseen.to_s, 3)}
+
+
+def _holds_a_log(path: Path) -> bool:
+    """It raises for a file that holds anything else. A name for an open stream holds nothing."""
+    if str(path) == "-" or path.is_relative_to("/dev/fd") or path.parent == Path("/dev"):
+        return False
+    if not (path.is_file() and path.stat().st_size):
+        return False
+    with path.open("rb") as file:
+        if path.suffix.lower() not in (".jsonl", ".ndjson") and file.read(9) != b'{"frame":':
+            raise InputError(f"--jsonl would overwrite {path}. Give it a name of its own.")
+    return True
+
+
+def _open(path: Path, live: bool) -> FileIO:
     if str(path) == "-":
         return FileIO(sys.stdout.fileno(), "w", closefd=False)
     if not path.exists():
         prepare_folder(path.parent)
-    elif append and path.is_file() and path.stat().st_size:
+    elif live and path.is_file() and path.stat().st_size:
         with path.open("rb+") as earlier:
             earlier.seek(-1, os.SEEK_END)
             if earlier.read() != b"\n":  # a power cut has left half a line
                 earlier.write(b"\n")
-    return FileIO(path, "a" if append else "w")
+    return FileIO(path, "a")

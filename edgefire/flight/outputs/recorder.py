@@ -13,7 +13,7 @@ from edgefire.files import atomic_path
 from edgefire.flight.drawing import jpeg
 from edgefire.flight.events import Alert, Health, Problem, Scored, Unseen, utc
 from edgefire.flight.outputs.annotated import Annotated
-from edgefire.flight.outputs.jsonl import LineFile
+from edgefire.flight.outputs.jsonl import LineFile, stretch_fields
 from edgefire.flight.outputs.recording import Recording, check_room
 from edgefire.flight.outputs.registry import Setup
 from edgefire.flight.outputs.segments import Segments
@@ -28,7 +28,7 @@ _ALIVE_EVERY_S = 5.0
 def open_sinks(setup: Setup) -> Iterator[Sink]:
     if (out := setup.config.out) is None:
         return
-    setup.folder = folder = journal.new_flight(out)
+    setup.folder = folder = setup.folder or journal.new_flight(out)
     yield Journal(folder, setup.live)
     yield Snapshots(folder, setup.class_names, setup.live)
     if not setup.live:
@@ -65,8 +65,9 @@ class Journal(LineFile):
             self._note("aircraft", scored.at_s, lat=round(lat, 7), lon=round(lon, 7))
 
     def unseen(self, unseen: Unseen) -> None:
-        if unseen.status == "unreadable":
-            self._note("warning", unseen.at_s, text=unseen.reason)
+        if unseen.status == "unreadable" or unseen.frames:
+            fields = {"source": unseen.label, "cause": unseen.cause, **stretch_fields(unseen)}
+            self._note("warning", unseen.at_s, text=unseen.reason, kind="unseen", **fields)
         elif not self._blind:
             self._blind = True
             since_s = unseen.at_s - (unseen.blind_s if self._live else 0.0)

@@ -14,7 +14,7 @@ from edgefire.flight.outputs.sink import Sink
 
 # Pictures and video leave this much free, for events and the outbox.
 _RESERVE_BYTES, _RESERVE_SHARE = 200 * 2**20, 0.1
-_RETRY_AFTER_S, _MENDED_AFTER_S = 2.5, 10.0
+RETRY_AFTER_S, _MENDED_AFTER_S = 2.5, 10.0
 
 
 class Recording(Sink):
@@ -33,7 +33,7 @@ class Recording(Sink):
     def attempt(self, job: Callable[[], object], last: bool = False) -> bool:
         """Whether the job was done. The `last` one is tried whatever came before."""
         since_s = time.monotonic() - self._failed_s
-        if self._stopped and not last and not (self._live and since_s >= _RETRY_AFTER_S):
+        if self._stopped and not last and not (self._live and since_s >= RETRY_AFTER_S):
             return False
         try:
             job()

@@ -17,6 +17,7 @@ from typing import NamedTuple
 from edgefire.flight.config import FlightConfig
 from edgefire.flight.events import Problem, ProblemKind
 from edgefire.flight.outputs.dispatch import Dispatcher
+from edgefire.flight.outputs.retry import Retrying
 from edgefire.flight.outputs.sink import Sink
 from edgefire.flight.poses.telemetry import Telemetry
 
@@ -89,8 +90,8 @@ def open_records(setup: Setup, dispatcher: Dispatcher) -> None:
 def _open(output: Output, setup: Setup, dispatcher: Dispatcher, optional: bool) -> None:
     """An optional output may fail, or hang as on a dead network disk, and is then left behind."""
 
-    def give_up(why: object) -> None:
-        dispatcher.add_unopened(Problem(output.fails_as, f"{output.name} did not start: {why}"))
+    def problem(why: object) -> Problem:
+        return Problem(output.fails_as, f"{output.name} did not start: {why}")
 
     def attempt() -> None:
         try:
@@ -99,7 +100,10 @@ def _open(output: Output, setup: Setup, dispatcher: Dispatcher, optional: bool) 
         except Exception as error:
             if not optional:
                 raise
-            give_up(error)
+            if output.fails_as == "recording":
+                dispatcher.add(Retrying(lambda: open_sinks(output, setup), problem(error)))
+            else:
+                dispatcher.add_unopened(problem(error))
 
     if not optional:
         attempt()
@@ -108,4 +112,4 @@ def _open(output: Output, setup: Setup, dispatcher: Dispatcher, optional: bool) 
     opener.start()
     opener.join(_OPENS_WITHIN_S)
     if opener.is_alive():
-        give_up(f"it was still not open after {_OPENS_WITHIN_S:.0f} s.")
+        dispatcher.add_unopened(problem(f"it was still not open after {_OPENS_WITHIN_S:.0f} s."))

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
+from types import MappingProxyType
 
 from edgefire.flight.events import Unseen
 from edgefire.flight.sources.capture import Capture
@@ -27,6 +28,7 @@ class FrameSource:
     live = False
     recorded = True  # it shows the past, so its fires are no news for a pilot
     hung = False  # after `close`: a thread of its own is still stuck in a driver
+    passed_over: Mapping[str, int] = MappingProxyType({})  # files that need no look, by reason
 
     def __iter__(self) -> Iterator[Capture | Unseen]:
         raise NotImplementedError
@@ -34,6 +36,9 @@ class FrameSource:
     def spare_s(self) -> float:
         """Until a live source's next frame is due; 0 or less if one is waiting."""
         return 0.0
+
+    def refresh(self) -> None:
+        """A live source's picture is frozen, which connecting anew may mend."""
 
     def close(self) -> None:
         """May be called from another thread than the one that iterates."""

@@ -16,18 +16,15 @@ from edgefire.flight.sources import gstreamer
 from edgefire.flight.sources.base import FrameSource
 from edgefire.flight.sources.capture import Capture, Source
 from edgefire.flight.sources.devices import Camera, camera_label, is_rehearsal
-from edgefire.flight.sources.freshness import FLAT, FROZEN, Freshness
 
 LOST, MISSING = "camera lost", "no camera"
 _REASONS = {
     MISSING: "has sent no frame yet. Check its connection and address.",
     LOST: "stopped sending frames. Check its connection.",
-    FROZEN: "repeats one picture.",
-    FLAT: "shows one flat colour. Check its lens and exposure.",
 }
 _FIRST_RETRY_S, _LAST_RETRY_S = 0.1, 1.0
-_REOPEN_STALE_S = 10.0
-_TROUBLE_LASTS_S = 1.0
+_FIRST_REFRESH_S, _LAST_REFRESH_S = 10.0, 120.0
+_LONGEST_PERIOD_S = 1.0
 _POLL_S = 0.2
 _PERIOD_WEIGHT = 0.1  # of the latest gap between frames, in their running mean
 # A driver that ignores its time-out is left to hang, and the camera is opened anew.
@@ -35,9 +32,9 @@ _HUNG_S, _MOST_READERS = 20.0, 4
 
 
 class CameraFeed(FrameSource):
-    """Reconnects for ever. Frozen and flat frames are not handed on.
+    """Reconnects for ever. Every frame is handed on, whatever it shows.
 
-    For `timing`, as the profiler does it, any picture will do and a lost camera is an error.
+    For `timing`, as the profiler does it, a lost camera is an error.
     """
 
     live = True
@@ -47,11 +44,10 @@ class CameraFeed(FrameSource):
     ) -> None:
         self.label, self.recorded = camera_label(spec), is_rehearsal(spec)
         self._spec, self._open_camera, self._timing = spec, open_camera, timing
-        self._freshness = Freshness()
+        self._refresh_after_s, self._refreshing = _FIRST_REFRESH_S, False
         self._newest: Capture | None = None
         self._frames = self._dropped = 0
-        self._fault: str | None = None
-        self._read_s = self._period_s = 0.0
+        self._opened_s = self._read_s = self._period_s = 0.0
         self._error: Exception | None = None
         self._changed, self._stop = threading.Condition(), threading.Event()
         self._readers: list[threading.Thread] = []  # the last is in charge
@@ -63,6 +59,12 @@ class CameraFeed(FrameSource):
 
     def spare_s(self) -> float:
         return 0.0 if self._newest else self._read_s + self._period_s - time.monotonic()
+
+    def refresh(self) -> None:
+        """Ever more rarely: no frame is scored meanwhile, and the scene may only be still."""
+        if not self._refreshing and time.monotonic() - self._opened_s > self._refresh_after_s:
+            self._refresh_after_s = min(2 * self._refresh_after_s, _LAST_REFRESH_S)
+            self._refreshing = True
 
     def close(self) -> None:
         """A read that hangs is not waited for."""
@@ -90,8 +92,7 @@ class CameraFeed(FrameSource):
         return capture
 
     def _trouble(self) -> Unseen:
-        arriving = time.monotonic() - self._read_s < _TROUBLE_LASTS_S
-        cause = ((arriving and self._fault) or LOST) if self._frames else MISSING
+        cause = LOST if self._frames else MISSING
         return Unseen(self.label, "blind", f"{self.label} {_REASONS[cause]}", cause)
 
     def _carry_on(self) -> bool:
@@ -120,8 +121,9 @@ class CameraFeed(FrameSource):
     def _read(self, camera: Camera) -> None:
         source = Source("camera", self.label, Path("camera"), camera.fps)
         self._period_s = stated_s = 1 / camera.fps
-        fresh_s = due_s = time.monotonic()
-        while self._carry_on():
+        self._opened_s = due_s = time.monotonic()
+        self._refreshing = False
+        while self._carry_on() and not self._refreshing:
             # A read waits for the frame and then decodes it. Only the second takes CPU time.
             working_s = time.thread_time()
             if (frame := camera.read()) is None or not self._carry_on():
@@ -131,18 +133,12 @@ class CameraFeed(FrameSource):
                 due_s += stated_s
                 self._stop.wait(due_s - time.monotonic())
             now_s = time.monotonic()
-            if (gap_s := now_s - self._read_s) < _TROUBLE_LASTS_S:
+            if (gap_s := now_s - self._read_s) < _LONGEST_PERIOD_S:
                 self._period_s += _PERIOD_WEIGHT * (gap_s - self._period_s)
             self._read_s = now_s
-            self._fault = None if self._timing else self._freshness.fault(frame)
-            if self._fault is None:
-                fresh_s = now_s
-                with self._changed:
-                    self._dropped += self._newest is not None
-                    self._newest = Capture(
-                        source, frame, self._frames, now_s, now_s, decode_s, self._dropped
-                    )
-                    self._changed.notify()
+            with self._changed:
+                self._dropped += self._newest is not None
+                counts = (now_s, now_s, decode_s, self._dropped)
+                self._newest = Capture(source, frame, self._frames, *counts, coding=camera.coding)
+                self._changed.notify()
             self._frames += 1
-            if self._fault == FROZEN and now_s - fresh_s > _REOPEN_STALE_S:
-                return

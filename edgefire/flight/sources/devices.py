@@ -6,14 +6,18 @@ import logging
 import os
 import re
 from contextlib import suppress
+from typing import TYPE_CHECKING
 
 import cv2
 
 from edgefire.board import read_board
-from edgefire.data.video import frame_rate
+from edgefire.data.coding import Coding, plausible_fps
 from edgefire.errors import InputError
 from edgefire.flight.sources import gstreamer
 from edgefire.runtime.frame import Frame, as_frame
+
+if TYPE_CHECKING:
+    from edgefire.flight.sources.stream import Stream
 
 _TIMEOUT_MS = 5000
 _GSTREAMER_TIMES_OUT_SINCE = (4, 7)  # before it, OpenCV refuses to open if given a time-out
@@ -55,25 +59,39 @@ class Camera:
     def __init__(self, spec: str, timeout_ms: int = _TIMEOUT_MS) -> None:
         timeouts = [cv2.CAP_PROP_OPEN_TIMEOUT_MSEC, _TIMEOUT_MS]
         timeouts += [cv2.CAP_PROP_READ_TIMEOUT_MSEC, timeout_ms]
+        self._video: cv2.VideoCapture | Stream
+        self.coding: Coding | None = None  # of the latest frame, if PyAV decoded it
         if gstreamer.is_pipeline(spec):
             self._video = _open_pipeline(spec, gstreamer.users_pipeline(spec), timeouts)
         elif spec.lower().startswith("csi:"):
             self._video = _open_pipeline(spec, gstreamer.csi_pipeline(spec), timeouts)
         elif "://" in spec:
-            self._video = _open_stream(spec, timeouts)
+            self._video = _open_on_jetson(spec, timeouts) or _open_stream(spec, timeout_ms)
+        elif is_rehearsal(spec):
+            self._video = _open_stream(f"file:{spec.removeprefix('file:')}", timeout_ms)
         elif spec.isdecimal():
             self._video = cv2.VideoCapture(int(spec))
         else:
             self._video = cv2.VideoCapture(spec)
-        self.fps = frame_rate(self._video)
+        if isinstance(self._video, cv2.VideoCapture):
+            self.fps = plausible_fps(self._video.get(cv2.CAP_PROP_FPS))
+        else:
+            self.fps = self._video.fps
 
     def read(self) -> Frame | None:
         """The next frame, or None if the camera did not open, has ended or timed out."""
+        if not isinstance(self._video, cv2.VideoCapture):
+            decoded = self._video.read()
+            self.coding = decoded.coding if decoded else None
+            return Frame(decoded.pixels) if decoded else None
         pixels = self._video.read()[1]
         return None if pixels is None else as_frame(pixels)
 
     def close(self) -> None:
-        self._video.release()
+        if isinstance(self._video, cv2.VideoCapture):
+            self._video.release()
+        else:
+            self._video.close()
 
 
 def _open_pipeline(spec: str, pipeline: str, timeouts: list[int]) -> cv2.VideoCapture:
@@ -86,17 +104,26 @@ def _open_pipeline(spec: str, pipeline: str, timeouts: list[int]) -> cv2.VideoCa
     return cv2.VideoCapture(pipeline, cv2.CAP_GSTREAMER, settings)
 
 
-def _open_stream(url: str, timeouts: list[int]) -> cv2.VideoCapture:
+def _open_on_jetson(url: str, timeouts: list[int]) -> cv2.VideoCapture | None:
     """A Jetson's own decoder is tried first. Seeing through the CPU's beats not seeing."""
-    is_rtsp = url.lower().startswith(("rtsp://", "rtsps://"))
-    on_jetson = is_rtsp and read_board() is not None
-    if on_jetson:
-        with suppress(InputError):
-            video = _open_pipeline(url, gstreamer.rtsp_pipeline(url), timeouts)
-            if video.grab():
-                return video
-            video.release()
-    video = cv2.VideoCapture(url, cv2.CAP_FFMPEG, timeouts)
-    if on_jetson and video.isOpened():
+    if not _is_for_jetson(url):
+        return None
+    with suppress(InputError):
+        video = _open_pipeline(url, gstreamer.rtsp_pipeline(url), timeouts)
+        if video.grab():
+            return video
+        video.release()
+    return None
+
+
+def _open_stream(url: str, timeout_ms: int) -> Stream:
+    from edgefire.flight.sources.stream import Stream
+
+    stream = Stream(url, _TIMEOUT_MS / 1000, timeout_ms / 1000)
+    if stream.opened and _is_for_jetson(url):
         _log.warning("The CPU is decoding %s, as the hardware did not start.", camera_label(url))
-    return video
+    return stream
+
+
+def _is_for_jetson(url: str) -> bool:
+    return url.lower().startswith(("rtsp://", "rtsps://")) and read_board() is not None

@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import ctypes
 import functools
+import os
 import re
 
 import cv2
 
+from edgefire.data.folders import VIDEO_SUFFIXES
 from edgefire.errors import InputError
 
 INSTALL = (
@@ -46,6 +48,10 @@ def find_fault(pipeline: str) -> str | None:
 
 
 def is_pipeline(spec: str) -> bool:
+    """A file's name can look like one, as `big fire!.mp4` does."""
+    is_video = "=" not in spec and spec.lower().endswith(tuple(VIDEO_SUFFIXES))
+    if is_video or os.path.isfile(spec):  # noqa: PTH113, as Path raises for a long name
+        return False
     return "!" in spec and re.match(r"\s*[\w-]+[\s!]", spec) is not None
 
 

@@ -11,7 +11,7 @@ from edgefire.flight.sources.files import Files
 def open_source(config: FlightConfig) -> FrameSource | None:
     """None if the program is to feed the frames."""
     if config.sources:
-        return Files(config.sources)
+        return Files(config.sources, config.out)
     if config.camera is not None:
         return CameraFeed(config.camera)
     return None

@@ -6,8 +6,9 @@ import itertools
 import json
 import re
 from dataclasses import astuple, dataclass, field
+from datetime import datetime, timezone
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
 
 import msgspec
 
@@ -69,6 +70,7 @@ class FlightRecord:
     fires: dict[int, Sighted] = field(default_factory=dict)
     track: list[tuple[float, float, float]] = field(default_factory=list)  # t_s, lat, lon
     blind: list[BlindPeriod] = field(default_factory=list)
+    unseen: list[tuple[str, str]] = field(default_factory=list)  # of files: cause and reason
     warnings: list[str] = field(default_factory=list)
     damaged_lines: int = 0
 
@@ -76,14 +78,14 @@ class FlightRecord:
         kind, t_s = record["type"], float(record["t_s"])
         self.duration_s = max(self.duration_s, t_s)
         if kind == "start":
-            self.started = str(record["time"])
+            self.started = _in_utc(record["time"])
         elif kind == "source":
             self.sources.append(str(record["source"]))
         elif kind in ("new", "update", "end") and record["label"] != "test":
-            event = msgspec.convert(record, Event)
+            event = msgspec.convert(record, Event, strict=False)
             _check_place(*(astuple(event.position) if event.position else ()))
             _check_place(*event.seen_from or ())
-            first = Sighted(event, str(record["time"]), t_s)
+            first = Sighted(event, _in_utc(record["time"]), t_s)
             self.fires.setdefault(event.id, first).event = event
         elif kind == "aircraft":
             _check_place(lat := float(record["lat"]), lon := float(record["lon"]))
@@ -92,10 +94,21 @@ class FlightRecord:
             self.blind.append(BlindPeriod(t_s, str(record["cause"])))
         elif kind == "recovered" and self.blind:
             self.blind[-1].duration_s = t_s - self.blind[-1].t_s
+        elif kind == "warning" and record.get("kind") == "unseen":
+            self.unseen.append((str(record["cause"]), str(record["text"])))
         elif kind == "warning":
             self.warnings.append(str(record["text"]))
         elif kind == "stop":
             self.frames = int(record["frames"])
+        elif kind not in ("new", "update", "end", "recovered", "alive"):
+            raise ValueError("no kind of line that is known")
+
+
+def _in_utc(text: object) -> str:
+    """A tool may have rewritten the journal in local time."""
+    moment = msgspec.convert(text, Annotated[datetime, msgspec.Meta(tz=True)])
+    in_utc: str = moment.astimezone(timezone.utc).isoformat(timespec="milliseconds")
+    return in_utc.replace("+00:00", "Z")
 
 
 def _check_place(lat: float = 0, lon: float = 0, radius_m: float = 0) -> None:
@@ -106,14 +119,14 @@ def _check_place(lat: float = 0, lon: float = 0, radius_m: float = 0) -> None:
 def read_flight(folder: Path) -> FlightRecord:
     """A line that a power cut has spoilt is counted, and the rest is read."""
     flight, path = FlightRecord(folder), folder / JOURNAL
-    with path.open("rb") as lines:
-        for line in lines:
+    with path.open(encoding="utf-8-sig", errors="replace") as lines:
+        for line in filter(str.strip, lines):
             try:
                 record = msgspec.json.decode(line, type=dict)
-                newer = record.get("format", 0) > JOURNAL_FORMAT
+                newer = float(record.get("format", 0)) > JOURNAL_FORMAT
                 if not newer:
                     flight.add(record)
-            except (msgspec.MsgspecError, KeyError, TypeError, ValueError):
+            except (msgspec.MsgspecError, KeyError, TypeError, ValueError, OverflowError):
                 flight.damaged_lines += 1
                 continue
             if newer:
