@@ -11,7 +11,7 @@ import numpy as np
 from benchmarks.flight import conclude
 from edgefire.data.pictures import find_files, read_picture
 from edgefire.flight.alerts.tracks import gap
-from edgefire.flight.sources.files import list_inputs, read_inputs
+from edgefire.flight.sources.files import find_inputs, read_inputs
 from edgefire.scenes import Camera
 from edgefire.scenes.fire import Fire, paint_flames
 from edgefire.sight import Sight
@@ -22,7 +22,7 @@ FPS, PAN_S, PAN_HW = 10, 10, (360, 640)
 
 def burn(sight, data):
     watcher, first_s, events = alerter(), None, {}
-    for capture in read_inputs(list_inputs([data / "samples/burn.mp4"])):
+    for capture in read_inputs(find_inputs([data / "samples/burn.mp4"])):
         for alert in watcher.observe(
             capture, sight.look(capture.frame, capture.time_s).found
         ).alerts:
