@@ -42,7 +42,7 @@ def as_flown(sight: Sight) -> Callable[[NDArray[np.uint8]], Detections]:
     def detect(pixels: NDArray[np.uint8]) -> Detections:
         seen = sight.look(pixels)
         if seen.trouble:
-            raise DetectorFault(seen.trouble)
+            raise DetectorFault(f"The second look has failed. {seen.trouble}")
         return pack(unpack(seen.found) + unpack(seen.doubted))
 
     return detect

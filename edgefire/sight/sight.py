@@ -35,7 +35,7 @@ from edgefire.sight.second_look import SecondLook
 
 SECOND_LOOK_STAGE = "second look"  # with the closer look
 _CLOSE_CROPS_OF_A_PHOTO, _CLOSE_CROPS_OF_A_TURN = 12, 1  # for weak boxes
-_SPOT_PASSES_OF_A_PHOTO = 2
+_SPOT_PASSES_OF_A_PHOTO = 4
 
 
 @dataclass(frozen=True)
@@ -44,7 +44,7 @@ class Seen:
 
     found: Detections
     doubted: Detections = field(default_factory=lambda: pack([]))  # by the second look
-    trouble: str | None = None  # why the second look did not judge this frame
+    trouble: str | None = None  # why the second look has failed: `found` is then the network's own
 
 
 class Sight:
@@ -99,7 +99,7 @@ class Sight:
             except EdgefireError as error:
                 if second_look_model is not None:
                     raise
-                self._fail(error)
+                self._trouble = str(error)
             self._open = stack.pop_all()
         self._insists_on_tiles = bool(tile or tile_scale)
         self._tiles = self._insists_on_tiles or (tile is None and second_look)
@@ -203,11 +203,8 @@ class Sight:
                     self._trouble = None
                 return result
             except EdgefireError as error:
-                self._fail(error)
+                self._trouble = str(error)
         return [box for box in boxes if box.score > self._conf], []
-
-    def _fail(self, error: EdgefireError) -> None:
-        self._trouble = f"The second look failed, so these boxes are the network's own. {error}"
 
     def close(self) -> None:
         self._open.close()

@@ -11,7 +11,7 @@ from edgefire.sight.regions import Region, resampled
 
 _SHRINK = 2  # cameras and codecs keep colour at half the resolution anyway
 _WARMTH = np.array([[0.5, -0.2, -0.3, 128]])  # of red, green and blue, with grey at 128
-_AROUND_PX = 13
+_AROUND_PX = 5  # larger flames show in the tiles
 _FAINTEST = 5
 
 

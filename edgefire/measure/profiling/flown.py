@@ -33,7 +33,7 @@ class Flown:
         self._frames += 1
         seen, stages_ms = self._sight.timed(frame, self._frames / _FPS)
         if seen.trouble:
-            raise DetectorFault(seen.trouble)
+            raise DetectorFault(f"The second look has failed. {seen.trouble}")
         if SECOND_LOOK_STAGE in stages_ms:
             started_s = time.perf_counter()
             self._sight.search(spare_s=0)
