@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from edgefire.backends.tensorrt import is_engine
+from edgefire.class_names import kind_of
 from edgefire.detector import Detector, Device
 from edgefire.errors import EdgefireError, InputError
 from edgefire.runtime.model import (
@@ -17,7 +18,6 @@ from edgefire.runtime.model import (
     is_from,
     load_model,
 )
-from edgefire.text import name_key
 
 _log = logging.getLogger(__name__)
 
@@ -36,11 +36,7 @@ def is_bundled(model: str | os.PathLike[str] | None) -> bool:
 
 def judged_classes(class_names: Sequence[str]) -> set[int]:
     """The second look knows only fire and smoke. If no name says which those are, all are."""
-    known = {
-        index
-        for index, name in enumerate(class_names)
-        if any(word in name_key(name) for word in ("fire", "flame", "smoke"))
-    }
+    known = {index for index, name in enumerate(class_names) if kind_of(name)}
     return known or set(range(len(class_names)))
 
 
