@@ -7,9 +7,9 @@ from __future__ import annotations
 
 import math
 
-PROPOSAL_CONF = 0.03  # the network's threshold, when a second look stands behind it
+PROPOSAL_CONF = 0.05  # the network's threshold, when a second look stands behind it
 MOST_WEAK_CROPS = 6  # of a photo, for boxes that the network alone would not report
-_NETWORK_WEIGHT = 1.0
+_NETWORK_WEIGHT = 0.5
 _CLOSER_COST = 1.0  # a closer look sees many times the ground, and as many more look-alikes
 
 
