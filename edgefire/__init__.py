@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from edgefire.runtime.frame import Frame
     from edgefire.runtime.gpu_frame import GpuFrame
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 __all__ = [
     "Alert",
     "Detections",
