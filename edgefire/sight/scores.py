@@ -11,6 +11,7 @@ PROPOSAL_CONF = 0.05  # the network's threshold, when a second look stands behin
 MOST_WEAK_CROPS = 6  # of a photo, for boxes that the network alone would not report
 _NETWORK_WEIGHT = 0.5
 _CLOSER_COST = 1.0  # a closer look sees many times the ground, and as many more look-alikes
+_VIDEO_COST = 1.0  # a video shows each look-alike from many sides, and one may fool both models
 
 
 def logit(score: float) -> float:
@@ -18,5 +19,8 @@ def logit(score: float) -> float:
     return math.log(score / (1 - score))
 
 
-def joint_logit(network_score: float, verdict_logit: float, closer: bool = False) -> float:
-    return _NETWORK_WEIGHT * logit(network_score) + verdict_logit - _CLOSER_COST * closer
+def joint_logit(
+    network_score: float, verdict_logit: float, closer: bool = False, video: bool = False
+) -> float:
+    cost = _CLOSER_COST * closer + _VIDEO_COST * video
+    return _NETWORK_WEIGHT * logit(network_score) + verdict_logit - cost

@@ -60,11 +60,12 @@ class SecondLook:
 
     def forget(self) -> None:
         self._verdicts: list[_Verdict] = []
+        self._in_video = False
         self._now_s, self._allowance = 0.0, float(MOST_WEAK_CROPS)
 
     def begin(self, time_s: float) -> None:
         """Go on to a video's next frame."""
-        self._now_s = time_s
+        self._now_s, self._in_video = time_s, True
         self._allowance = min(self._allowance + _WEAK_CROPS_PER_FRAME, MOST_WEAK_CROPS)
         self._verdicts = [item for item in self._verdicts if time_s - item.seen_s < _REMEMBERED_S]
 
@@ -98,7 +99,7 @@ class SecondLook:
                 continue
             if verdict.seen_s != self._now_s:
                 verdict.crop, verdict.seen_s = region.corners, self._now_s
-            judged = box._replace(score=_score(box, verdict))
+            judged = box._replace(score=self._score(box, verdict))
             if judged.score > self._conf:
                 kept.append(judged)
                 verdict.kept_times = verdict.kept_times or 1
@@ -126,9 +127,9 @@ class SecondLook:
             self._verdicts.append(verdict)
         verdict.logit = (verdict.logit + answer) / 2
         verdict.box, verdict.judged_s = box, self._now_s
-        verdict.kept_times = (verdict.kept_times + 1) * (_score(box, verdict) > self._conf)
+        verdict.kept_times = (verdict.kept_times + 1) * (self._score(box, verdict) > self._conf)
         return verdict
 
-
-def _score(box: Box, verdict: _Verdict) -> float:
-    return 1 / (1 + math.exp(-joint_logit(box.score, verdict.logit, closer=box.scale > 0)))
+    def _score(self, box: Box, verdict: _Verdict) -> float:
+        joint = joint_logit(box.score, verdict.logit, box.scale > 0, self._in_video)
+        return 1 / (1 + math.exp(-joint))

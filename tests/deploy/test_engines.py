@@ -319,7 +319,7 @@ def test_each_recipe_exports_and_builds(recipe, model, tmp_path):
     result = CliRunner().invoke(app, ["export", str(model), "--config", recipe, "-o", target])
     assert result.exit_code == 0, result.output
     if recipe.stem != "cpu":
-        build_after_export(target, recipe)
+        build_after_export([target], recipe)
         result = CliRunner().invoke(app, ["build", str(model), "--config", recipe])
         assert result.exit_code == 0, result.output
         assert {manifest.description.precision for _, manifest in cached_engines()} == {"fp16"}
@@ -329,7 +329,7 @@ def test_each_recipe_exports_and_builds(recipe, model, tmp_path):
 
 def test_without_tensorrt_an_export_ends_with_the_build_command(monkeypatch, capsys):
     standin.install_tensorrt(monkeypatch, None)
-    build_after_export(Path("my fire.onnx"), None)
+    build_after_export([Path("my fire.onnx")], None)
     assert "edgefire build 'my fire.onnx'" in capsys.readouterr().err
 
 
@@ -384,10 +384,11 @@ def test_export_fp16_and_then_a_bare_live_run_use_the_engine(tmp_path):
         return result
 
     edgefire("export", "--fp16")
-    ((engine, manifest),) = cached_engines()
-    assert manifest.input_hw == (384, 640) and manifest.largest_gap is not None
+    engines = dict(cached_engines())
+    assert sorted(manifest.input_hw for manifest in engines.values()) == [(160, 160), (384, 640)]
+    assert all(manifest.largest_gap is not None for manifest in engines.values())
     flight = edgefire("run", "--camera", "--max-frames", "2", "--jsonl", "-")
-    assert f"FP16, from {engine}" in flight.stderr
+    assert all(f"FP16, from {engine}" in flight.stderr for engine in engines)
     assert sum("detections" in json.loads(line) for line in flight.stdout.splitlines()) == 2
 
 

@@ -75,6 +75,12 @@ def test_a_followed_box_is_judged_now_and_then(judge):
     assert 10 <= len(judge.crops) <= 24
 
 
+def test_a_verdict_on_the_border_passes_in_a_photo_but_not_in_a_video(judge):
+    sight, judge.answers = Sight(), [0.15, 0.15]
+    frame = scene(SMALL, (50, 50, 20, ROOF))
+    assert (len(sight.look(frame).found), len(sight.look(frame, 0.0).found)) == (1, 0)
+
+
 def test_one_lucky_verdict_does_not_last_until_an_alert(judge):
     sight, judge.answers = Sight(), [0.9]
     frame = scene(SMALL, (50, 50, 20, ROOF))
