@@ -316,11 +316,13 @@ def test_a_model_that_tensorrt_cannot_parse_gets_the_reason(model):
 @pytest.mark.parametrize("recipe", sorted((ROOT / "export").glob("*.yaml")), ids=lambda p: p.stem)
 def test_each_recipe_exports_and_builds(recipe, model, tmp_path):
     target = tmp_path / "out.onnx"
-    result = CliRunner().invoke(app, ["export", str(model), "--config", recipe, "-o", target])
+    result = CliRunner().invoke(
+        app, ["export", str(model), "--config", str(recipe), "-o", str(target)]
+    )
     assert result.exit_code == 0, result.output
     if recipe.stem != "cpu":
         build_after_export([target], recipe)
-        result = CliRunner().invoke(app, ["build", str(model), "--config", recipe])
+        result = CliRunner().invoke(app, ["build", str(model), "--config", str(recipe)])
         assert result.exit_code == 0, result.output
         assert {manifest.description.precision for _, manifest in cached_engines()} == {"fp16"}
         (workspace,) = {config._workspace >> 20 for config in tensorrt._builds}
