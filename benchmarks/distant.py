@@ -7,11 +7,10 @@ from benchmarks.bundled_data import held_out, source
 from edgefire.data.dataset import read_split
 from edgefire.data.footage import spread
 from edgefire.data.pictures import find_files, read_picture
-from edgefire.sight.boxes import shared, unpack
+from edgefire.sight.boxes import unpack
 from edgefire.training.canvas import feather, resize
 
 INSET_PX = 128
-FRAME_HW = (2160, 3840)
 
 
 def ground(data, split):
@@ -45,7 +44,7 @@ def set_in(frame, picture, rng, long_side=INSET_PX):
 
 
 def lies_on(found, boxes):
-    return any(shared(box.xyxy, tuple(other))[0] > 0.5 for box in unpack(found) for other in boxes)
+    return any(box.lies_on(boxes) for box in unpack(found))
 
 
 def distant_fires(sight, data, split, long_side=INSET_PX):

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from edgefire.data.dataset import Split
 from edgefire.measure.accuracy import Prediction, match_classes, score
-from edgefire.sight.boxes import shared, unpack
+from edgefire.sight.boxes import unpack
 
 WORST = 12
 _STEPS = 100  # thresholds are suggested in hundredths
@@ -74,10 +74,9 @@ def pictures_found(predictions: Sequence[Prediction], split: Split, conf: float)
     """
     return [
         any(
-            shared(box.xyxy, tuple(label))[0] > 0.5
+            box.lies_on(sample.xyxy(*prediction.picture_hw).tolist())
             for box in unpack(prediction.found)
             if box.score > conf
-            for label in sample.xyxy(*prediction.picture_hw).tolist()
         )
         for sample, prediction in zip(split.samples, predictions, strict=True)
     ]

@@ -27,12 +27,13 @@ class Box(NamedTuple):
     def long_side(self) -> float:
         return max(self.xyxy[2] - self.xyxy[0], self.xyxy[3] - self.xyxy[1])
 
+    def lies_on(self, labels: Iterable[Corners]) -> bool:
+        """Whether, of it and one of these, over half of the smaller lies in the other."""
+        return any(shared(self.xyxy, label)[0] > 0.5 for label in labels)
+
     def repeats(self, others: Iterable[Box]) -> bool:
         """Whether it and one of the others are mostly the same thing."""
-        return any(
-            other.class_id == self.class_id and shared(self.xyxy, other.xyxy)[0] > 0.5
-            for other in others
-        )
+        return self.lies_on(other.xyxy for other in others if other.class_id == self.class_id)
 
 
 def shared(a: Corners, b: Corners) -> tuple[float, float]:

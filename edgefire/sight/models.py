@@ -51,7 +51,7 @@ def open_judge(model: str | os.PathLike[str] | None, network: Detector, device: 
             judge = Detector(path, conf=0, device=network.device, live=True)
         except EdgefireError as error:
             _log.info("The second look runs on the CPU. %s", error)
-    # A second thread would save a third of a millisecond, and spin in the network's way.
+    # One thread, since the idle ones of a second session would spin in the network's way.
     judge = judge or Detector(
         path, conf=0, device=device if device == "openvino" else "cpu", threads=1
     )

@@ -55,7 +55,7 @@ def examples_of(picture: int, scene: Scene, networks: Sequence[Detect]) -> list[
     wanted = [Example(picture, box, True) for box in labels[:_LABELS]]
     for detect in networks[-1:] if labels else networks[::-1]:
         for box in unpack(detect(scene.pixels))[:_PROPOSALS]:
-            on_label = any(shared(box.xyxy, label)[0] > 0.5 for label in labels)
+            on_label = box.lies_on(labels)
             wanted.append(
                 Example(picture, box.xyxy, (on_label or None) if labels else False, box.score)
             )
